@@ -1,0 +1,21 @@
+# Multi30k English-German in ten minutes on a CPU. The settings were chosen on its validation set.
+data:
+  dataset: multi30k
+  langs: [en, de]
+vocab:
+  size: 4000
+model:
+  encoder_layers: 4
+  decoder_layers: 2
+  d_model: 128
+  d_ff: 256
+  heads: 4
+  dropout: 0.1
+  norm_position: pre
+train:
+  minutes: 10
+  batch_tokens: 1536
+  learning_rate: 0.004
+  warmup_steps: 200
+  schedule: to_zero
+  average_last: 3

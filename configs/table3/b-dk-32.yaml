@@ -1,0 +1,4 @@
+# Table 3, row B. The paper reports perplexity 5.01 and BLEU 25.4 on newstest2013.
+extends: base
+model:
+  d_k: 32

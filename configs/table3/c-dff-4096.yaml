@@ -1,0 +1,4 @@
+# Table 3, row C. The paper reports perplexity 4.75 and BLEU 26.2 on newstest2013.
+extends: base
+model:
+  d_ff: 4096

@@ -1,0 +1,4 @@
+# Table 3, row C. The paper reports perplexity 4.66 and BLEU 26.0 on newstest2013.
+extends: base
+model:
+  d_model: 1024

@@ -1,0 +1,4 @@
+# Table 3, row D. The paper reports perplexity 4.67 and BLEU 25.3 on newstest2013.
+extends: base
+train:
+  label_smoothing: 0.0

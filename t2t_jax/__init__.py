@@ -1,0 +1,32 @@
+"""The Transformer of *Attention Is All You Need* as a JAX translation pipeline.
+
+The names in `__all__` are the public API; everything else is internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from t2t_jax.config import load_config
+    from t2t_jax.decoding.translator import Translator
+    from t2t_jax.errors import UserError
+    from t2t_jax.model.transformer import Transformer
+    from t2t_jax.training.run import train
+
+__version__ = "0.1.0"
+__all__ = ["Transformer", "Translator", "UserError", "load_config", "train"]
+
+_HOMES = {
+    "Transformer": "model.transformer",
+    "Translator": "decoding.translator",
+    "UserError": "errors",
+    "load_config": "config",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Loads names on first use, so that `t2t --help` does not wait for JAX."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

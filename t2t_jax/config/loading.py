@@ -1,0 +1,185 @@
+"""Presets, YAML files and `key=value` overrides in; a checked `Config` out."""
+
+import dataclasses
+import difflib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import yaml
+
+from t2t_jax.config.schema import SETTINGS, Config
+from t2t_jax.errors import UserError
+
+MAX_CONFIG_BYTES = 1_000_000
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries configs/ inside the package.
+PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "configs"
+_NO_DATA = {"data.dataset": "", "data.langs": (), "data.train": (), "data.dev": (), "data.test": ()}
+
+
+def load_config(name: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Config:
+    """Reads a preset or a YAML file, then applies overrides such as `"model.heads=4"`."""
+    name = os.fspath(name)
+    files: dict[Path, dict[str, Any]] = {}
+    _layers(name, Path(), (), files)
+    values: dict[str, Any] = {}
+    for changes in (*files.values(), dict(map(_parse_override, overrides))):
+        _merge(values, changes)
+    return Config(preset=name if name in preset_names() else "").with_values(values)
+
+
+def parse_config(text: str | bytes, origin: str) -> Config:
+    """Reads back what `to_yaml` wrote."""
+    values = _parse(text, origin)
+    return Config(preset=values.pop("preset", "")).with_values(values)
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(dataclasses.asdict(config), sort_keys=False, allow_unicode=True)
+
+
+def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
+    pairs = {key: (old.value_of(key), new.value_of(key)) for key in SETTINGS}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def preset_names() -> list[str]:
+    paths = PRESETS.rglob("*.yaml")
+    return sorted(path.relative_to(PRESETS).with_suffix("").as_posix() for path in paths)
+
+
+def _layers(
+    name: str, folder: Path, children: tuple[Path, ...], done: dict[Path, dict[str, Any]]
+) -> None:
+    """Adds a file's own values to `done`, after its parents'. A shared ancestor counts once."""
+    path = PRESETS / f"{name}.yaml" if name in preset_names() else folder / name
+    if not path.exists() or path.is_dir():
+        presets = ", ".join(preset for preset in preset_names() if "/" not in preset)
+        raise UserError(
+            f"{name} is neither a config file nor a preset.{_suggest(name, preset_names())} "
+            f"Presets: {presets}, and table3/…"
+        )
+    if path.resolve() in children:
+        raise UserError(f"{path} extends itself.")
+    if path.resolve() in done:
+        return
+    with open(path, "rb") as file:
+        own = _parse(file.read(MAX_CONFIG_BYTES + 1), str(path))
+    own.pop("preset", None)
+    if not own:
+        raise UserError(f"{path} is empty. Start it with, for example, `extends: multi30k`.")
+    for parent in own.pop("extends", ()):
+        _layers(parent, path.parent, (*children, path.resolve()), done)
+    done[path.resolve()] = own
+
+
+def _merge(values: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Applies `changes`, and clears the inherited values that they make meaningless."""
+    if changes.get("data.train") or changes.get("data.dataset"):
+        values.update(_NO_DATA)
+    if changes.get("train.minutes"):
+        values["train.steps"] = None
+    elif changes.get("train.steps"):
+        values["train.minutes"] = None
+    values.update(changes)
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every scalar as text. YAML's own guesses make `1e-9` a string and `no` False."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        None, None, f"{key.value} is set twice", key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _load_yaml(text: str | bytes, origin: str) -> Any:
+    if len(text) > MAX_CONFIG_BYTES:
+        raise UserError(f"{origin} is larger than 1 MB, the limit for a config.")
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{origin}{line} is not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise UserError(f"{origin} is not valid YAML in UTF-8.") from None
+
+
+def _parse(text: str | bytes, origin: str) -> dict[str, Any]:
+    document = _load_yaml(text, origin) or {}
+    if not isinstance(document, dict):
+        raise UserError(f"{origin} must hold sections of settings, such as `model:`.")
+    try:
+        return {key: _convert(key, value) for key, value in _flatten(document)}
+    except UserError as error:
+        raise UserError(f"{origin}: {error}") from None
+
+
+def _flatten(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for section, content in document.items():
+        if isinstance(content, dict):
+            yield from ((f"{section}.{name}", value) for name, value in content.items())
+        elif content != "" or not any(key.startswith(f"{section}.") for key in SETTINGS):
+            yield section, content
+
+
+def _parse_override(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    key = key.strip()
+    if not equals:
+        raise UserError(f"--set takes key=value, not {override!r}.")
+    _require_known(key)
+    is_list = get_origin(SETTINGS[key].type) is tuple
+    return key, _convert(key, _load_yaml(text, f"--set {key}") if is_list else text)
+
+
+def _convert(key: str, value: Any) -> Any:
+    """Text from YAML or the command line, as the type of its setting."""
+    kind: Any = str
+    if key == "extends":
+        kind, value = tuple[str, ...], [value] if isinstance(value, str) else value
+    elif key != "preset":
+        _require_known(key)
+        kind = SETTINGS[key].type
+    if get_origin(kind) is tuple:
+        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            raise UserError(f"{key} takes a list, such as [a, b].")
+        return tuple(value)
+    if not isinstance(value, str):
+        raise UserError(f"{key} takes a single value.")
+    if kind is str or get_origin(kind) is Literal:
+        return value
+    if type(None) in get_args(kind):
+        if value.lower() in ("null", "none", "auto", "~", ""):
+            return None
+        kind = get_args(kind)[0]
+    try:
+        if kind is bool:
+            return {"true": True, "yes": True, "false": False, "no": False}[value.lower()]
+        if kind is int and float(value).is_integer():
+            return int(float(value))
+        return kind(value)
+    except (KeyError, ValueError):
+        expected = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise UserError(f"{key} takes {expected}, not {value[:50]!r}.") from None
+
+
+def _require_known(key: str) -> None:
+    if key not in SETTINGS:
+        same_name = [known for known in SETTINGS if known.split(".")[1] == key.split(".")[-1]]
+        hint = _suggest(key[:100], same_name, 0) or _suggest(key[:100], [*SETTINGS, "extends"])
+        raise UserError(f"Unknown key {key[:100]}.{hint}")
+
+
+def _suggest(word: str, known: Iterable[str], cutoff: float = 0.5) -> str:
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

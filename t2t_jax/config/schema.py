@@ -1,0 +1,309 @@
+"""The settings, with their defaults, ranges and descriptions.
+
+Stored runs and models lack the keys that were added after them, so the default of a new key must
+keep the old behaviour.
+"""
+
+import dataclasses
+import math
+import operator
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args, get_origin
+
+from t2t_jax.errors import UserError
+
+PrecisionChoice = Literal["auto", "float32", "bfloat16"]
+
+_BOUNDS = {
+    "at_least": operator.ge,
+    "above": operator.gt,
+    "at_most": operator.le,
+    "below": operator.lt,
+}
+
+
+def setting(default: Any, description: str, **bounds: float) -> Any:
+    return field(default=default, metadata={"description": description, "bounds": bounds})
+
+
+def _check_ranges(section: Any, name: str) -> None:
+    for item in dataclasses.fields(section):
+        key, value = f"{name}.{item.name}", getattr(section, item.name)
+        if get_origin(item.type) is Literal and value not in get_args(item.type):
+            raise UserError(f"{key} is {value!r}; choose from {', '.join(get_args(item.type))}.")
+        bounds = item.metadata["bounds"].items()
+        if value is None or not bounds:
+            continue
+        if value == math.inf or not all(_BOUNDS[kind](value, bound) for kind, bound in bounds):
+            allowed = " and ".join(f"{kind.replace('_', ' ')} {bound}" for kind, bound in bounds)
+            raise UserError(f"{key} is {value}, but it must be a number {allowed}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    dataset: str = setting(
+        "", "`demo`, `multi30k`, or `tfds:` and a TFDS name. Empty for your own files."
+    )
+    langs: tuple[str, ...] = setting((), "Source and target language codes.")
+    train: tuple[str, ...] = setting((), "Source and target files to train on.")
+    dev: tuple[str, ...] = setting((), "Source and target files to validate on.")
+    test: tuple[str, ...] = setting((), "Source and target files that `t2t evaluate` scores.")
+    held_out: int = setting(
+        500, "Pairs set aside for a missing dev or test set; at most 5% of the corpus.", at_least=1
+    )
+    seed: int = setting(1, "Seed of the held-out sets and the vocabulary's sample.", at_least=0)
+    max_length: int = setting(
+        256, "Pairs with more pieces on a side, counting the end token, are dropped.", at_least=2
+    )
+    max_ratio: float | None = setting(
+        9.0, "Pairs whose lengths in pieces differ by a larger factor are dropped.", at_least=1
+    )
+    drop_copies: bool = setting(False, "Drop pairs whose target equals their source.")
+    fold_spaces: bool = setting(
+        False, "Turn each run of white space into one space, in training and in translation."
+    )
+    verify_checksums: bool = setting(
+        True, "False accepts WMT archives placed by hand that are not the published ones."
+    )
+
+    def __post_init__(self) -> None:
+        _check_ranges(self, "data")
+        if len(self.langs) not in (0, 2):
+            raise UserError("data.langs takes two language codes, source first.")
+        for split in ("train", "dev", "test"):
+            if len(getattr(self, split)) not in (0, 2):
+                raise UserError(f"data.{split} (--{split}) takes two parallel files, source first.")
+        if self.dataset not in ("", "demo", "multi30k") and not self.dataset.startswith("tfds:"):
+            raise UserError(
+                f"data.dataset is {self.dataset!r}; choose demo, multi30k or tfds:NAME."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocabConfig:
+    type: str = setting(
+        "bpe", "`bpe`, `unigram`, `word`, `char`, or the path of a SentencePiece `.model` file."
+    )
+    size: int = setting(
+        8000, "Pieces, shared by both languages; fewer if the text has no more.", at_least=5
+    )
+    sample: int = setting(1_000_000, "At most this many pairs teach the vocabulary.", at_least=1)
+
+    def __post_init__(self) -> None:
+        _check_ranges(self, "vocab")
+        if not self.is_learned and not self.type.endswith((".model", ".spm")):
+            raise UserError(
+                f"vocab.type is {self.type!r}; choose bpe, unigram, word, char or a .model file."
+            )
+
+    @property
+    def is_learned(self) -> bool:
+        return self.type in ("bpe", "unigram", "word", "char")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    encoder_layers: int = setting(6, "Layers of the encoder.", at_least=1)
+    decoder_layers: int = setting(6, "Layers of the decoder.", at_least=1)
+    d_model: int = setting(512, "Width of embeddings and of every sublayer's output.", at_least=2)
+    d_ff: int = setting(2048, "Inner width of the feed-forward layers.", at_least=1)
+    heads: int = setting(8, "Attention heads.", at_least=1)
+    d_k: int | None = setting(
+        None, "Width of a head's queries and keys; null is d_model / heads.", at_least=1
+    )
+    d_v: int | None = setting(
+        None, "Width of a head's values; null is d_model / heads.", at_least=1
+    )
+    dropout: float = setting(
+        0.1, "Dropout on embeddings and on each sublayer's output.", at_least=0, below=1
+    )
+    attention_dropout: float = setting(0.0, "Dropout on attention weights.", at_least=0, below=1)
+    activation_dropout: float = setting(
+        0.0, "Dropout inside the feed-forward layers.", at_least=0, below=1
+    )
+    activation: Literal["relu", "gelu", "swish"] = setting(
+        "relu", "Non-linearity of the feed-forward layers."
+    )
+    gated: bool = setting(False, "Multiply the activation by a second projection (GLU).")
+    norm: Literal["layer", "rms", "batch"] = setting("layer", "Kind of normalisation.")
+    norm_position: Literal["post", "pre"] = setting(
+        "post", "Normalise after each residual sum, as in the paper, or before each sublayer."
+    )
+    norm_epsilon: float = setting(1e-6, "Added to the variance when normalising.", above=0)
+    positions: Literal["sinusoidal", "learned", "relative", "rotary"] = setting(
+        "sinusoidal", "How the model knows the order of tokens."
+    )
+    max_positions: int = setting(
+        512, "Size of the table of learned positions. Later ones share its last row.", at_least=2
+    )
+    relative_buckets: int = setting(32, "Distances that relative positions tell apart.", at_least=4)
+    relative_distance: int = setting(
+        128, "Distance from which relative positions share one bucket.", at_least=3
+    )
+    attention_window: int | None = setting(
+        None, "Self-attention reaches this many positions each way; null is all.", at_least=1
+    )
+    tie_embeddings: bool = setting(True, "One matrix for source, target and softmax.")
+
+    def __post_init__(self) -> None:
+        _check_ranges(self, "model")
+        if self.d_model % 2:
+            raise UserError(f"model.d_model is {self.d_model}, but it must be even.")
+        if None in (self.d_k, self.d_v) and self.d_model % self.heads:
+            raise UserError(
+                f"model.heads ({self.heads}) must divide model.d_model ({self.d_model}), "
+                "unless model.d_k and model.d_v are set."
+            )
+        if self.positions == "rotary" and self.key_width % 2:
+            raise UserError(f"Rotary positions need an even model.d_k, not {self.key_width}.")
+        if self.relative_distance <= self.relative_buckets // 2:
+            raise UserError("model.relative_distance must exceed half of model.relative_buckets.")
+
+    @property
+    def key_width(self) -> int:
+        return self.d_k or self.d_model // self.heads
+
+    @property
+    def value_width(self) -> int:
+        return self.d_v or self.d_model // self.heads
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    steps: int | None = setting(
+        100_000, "Updates to make. Null, with `minutes`, lets the clock decide.", at_least=1
+    )
+    minutes: float | None = setting(
+        None, "Budget of the whole command, turned into `steps` early in the run.", above=0
+    )
+    seed: int = setting(1, "Seed of the weights, batches and dropout.", at_least=0, below=2**32)
+    batch_tokens: int = setting(
+        4096, "Slots of one side in one update, over all devices.", at_least=2
+    )
+    row_length: int | None = setting(
+        None, "Slots in a packed row; null fits the longest sentence.", at_least=2
+    )
+    accumulate: int | None = setting(
+        None, "Microbatches in an update; null is the fewest expected to fit in memory.", at_least=1
+    )
+    remat: bool = setting(False, "Recompute each layer in the backward pass, to save memory.")
+    precision: PrecisionChoice = setting(
+        "auto", "Operands of matrix products; auto is bfloat16 where the hardware has it."
+    )
+    learning_rate: float | None = setting(
+        None, "Peak rate; null is the paper's (d_model × warmup_steps)^-0.5.", above=0
+    )
+    warmup_steps: int = setting(4000, "Steps over which the rate rises to its peak.", at_least=1)
+    schedule: Literal["inverse_sqrt", "to_zero"] = setting(
+        "inverse_sqrt", "The paper's decay, or the peak for half the run and then a linear fall."
+    )
+    adam_beta1: float = setting(0.9, "Adam's β1.", at_least=0, below=1)
+    adam_beta2: float = setting(0.98, "Adam's β2.", at_least=0, below=1)
+    adam_epsilon: float = setting(1e-9, "Adam's ε.", above=0)
+    label_smoothing: float = setting(
+        0.1, "Probability spread evenly over the vocabulary.", at_least=0, below=1
+    )
+    log_every: int = setting(100, "Steps between lines of `metrics.jsonl`.", at_least=1)
+    checkpoint_every: int | None = setting(
+        None, "Steps between checkpoints; null is a 20th of the run, from 10 to 1,500.", at_least=1
+    )
+    validate_every: int | None = setting(
+        None, "Steps between validations; null is a fifth of the run, at least 100.", at_least=1
+    )
+    validate_sentences: int | None = setting(
+        None, "Validate on only the first so many sentences.", at_least=1
+    )
+    average_last: int = setting(5, "Checkpoints averaged into the final model.", at_least=1)
+    patience: int | None = setting(
+        None, "Stop after this many validations without a new best BLEU.", at_least=1
+    )
+
+    def __post_init__(self) -> None:
+        _check_ranges(self, "train")
+        if self.steps is None and self.minutes is None:
+            raise UserError("Set train.steps (--steps) or train.minutes (--minutes).")
+        if self.row_length and self.batch_tokens < self.row_length:
+            raise UserError(
+                f"train.batch_tokens ({self.batch_tokens}) must be at least "
+                f"train.row_length ({self.row_length})."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodeConfig:
+    beam: int = setting(4, "Beam size; 1 is greedy search.", at_least=1, at_most=256)
+    alpha: float = setting(0.6, "α of the length penalty.", at_least=0, at_most=10)
+    extra_length: int = setting(
+        50, "A translation may have this many more tokens than its source.", at_least=0
+    )
+    batch_size: int = setting(32, "Sentences decoded at once on each device.", at_least=1)
+    precision: PrecisionChoice = setting(
+        "auto", "Operands of matrix products; auto is float32 on a CPU, else as in training."
+    )
+
+    def __post_init__(self) -> None:
+        _check_ranges(self, "decode")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParallelConfig:
+    strategy: Literal["auto", "pmap", "mesh", "fsdp"] = setting(
+        "auto", "auto is pmap on one host and mesh on several; fsdp shards weights and optimizer."
+    )
+    coordinator: str = setting("", "`host:port` of the first process, where no scheduler tells it.")
+    processes: int | None = setting(None, "Number of processes, with `coordinator`.", at_least=1)
+    process_id: int | None = setting(None, "This process, counted from 0.", at_least=0)
+    timeout: int = setting(
+        100, "Seconds without a sign of life after which a host counts as dead.", at_least=2
+    )
+
+    def __post_init__(self) -> None:
+        _check_ranges(self, "parallel")
+        given = (bool(self.coordinator), self.processes is not None, self.process_id is not None)
+        if any(given) and not all(given):
+            raise UserError(
+                "Set parallel.coordinator, parallel.processes and parallel.process_id together."
+            )
+        if self.coordinator and not self.coordinator.rpartition(":")[2].isdigit():
+            raise UserError(f"parallel.coordinator is {self.coordinator!r}; give host:port.")
+        if self.processes and (self.process_id or 0) >= self.processes:
+            raise UserError("parallel.process_id must be below parallel.processes.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    preset: str = ""  # The preset that was asked for by name, if any.
+    data: DataConfig = DataConfig()
+    vocab: VocabConfig = VocabConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    decode: DecodeConfig = DecodeConfig()
+    parallel: ParallelConfig = ParallelConfig()
+
+    def __post_init__(self) -> None:
+        if self.model.norm == "batch" and (self.train.accumulate or 1) > 1:
+            raise UserError(
+                "model.norm=batch takes its statistics over the whole batch at once, so "
+                "train.accumulate must be 1."
+            )
+
+    def with_values(self, values: dict[str, Any]) -> "Config":
+        """A copy with dotted keys, such as `train.steps`, set."""
+        sections: dict[str, Any] = {}
+        for key, value in values.items():
+            section, name = key.split(".")
+            sections.setdefault(section, {})[name] = value
+        for section, changes in sections.items():
+            sections[section] = dataclasses.replace(getattr(self, section), **changes)
+        return dataclasses.replace(self, **sections)
+
+    def value_of(self, key: str) -> Any:
+        return operator.attrgetter(key)(self)
+
+
+SETTINGS: dict[str, dataclasses.Field[Any]] = {
+    f"{section.name}.{item.name}": item
+    for section in dataclasses.fields(Config)
+    if dataclasses.is_dataclass(section.default)
+    for item in dataclasses.fields(section.default)
+}
