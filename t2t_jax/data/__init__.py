@@ -1,0 +1,1 @@
+"""From text files and named data sets to packed batches of token ids."""

@@ -1,0 +1,76 @@
+"""Prepared data: a folder with the vocabulary, the token store, and the dev and test text."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from t2t_jax import storage
+from t2t_jax.data.readers import ParallelFiles
+from t2t_jax.data.store import Sentences
+from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.errors import UserError
+from t2t_jax.storage import PathLike
+
+VOCABULARY = "vocab.model"
+SUMMARY = "summary.json"
+
+
+@dataclass(frozen=True)
+class Summary:
+    pairs_read: int
+    pairs_kept: int  # With those that were held out.
+    pairs_held_out: int
+    dropped: dict[str, int]
+    vocab_size: int
+    source_tokens: int
+    target_tokens: int
+    fingerprint: str  # Of the training text that was kept, to recognise it when a run resumes.
+
+
+@dataclass(frozen=True)
+class Prepared:
+    folder: Path
+    summary: Summary
+    vocabulary: Vocabulary
+    source: Sentences
+    target: Sentences
+
+
+def split_files(folder: PathLike, split: str) -> ParallelFiles:
+    return ParallelFiles(*(storage.locate(folder) / f"{split}.{s}" for s in ("source", "target")))
+
+
+def read_summary(folder: PathLike) -> Summary:
+    return Summary(**json.loads((storage.locate(folder) / SUMMARY).read_bytes()))
+
+
+def local_copy(folder: PathLike) -> Path:
+    """The folder on this machine's disk, where it can be memory-mapped."""
+    if not storage.is_remote(folder):
+        return Path(folder)
+    copy = local_place(storage.locate(folder).name)
+    with storage.lock(f"{copy}.lock"):
+        if not storage.kind_of(copy):
+            with storage.new_folder(copy, "prepared") as staging:
+                storage.copy_folder(folder, staging)
+    return copy
+
+
+def local_place(name: str) -> Path:
+    return storage.local_cache_dir() / "prepared" / name
+
+
+def open_prepared(folder: Path) -> Prepared:
+    damaged = UserError(f"{folder} is damaged or was copied in part. Copy it again, or remove it.")
+    try:
+        summary = read_summary(folder)
+        vocabulary = Vocabulary((folder / VOCABULARY).read_bytes())
+        source, target = (
+            Sentences.open(Path(stem), vocabulary.size) for stem in split_files(folder, "train")
+        )
+    except (FileNotFoundError, ValueError, UserError):
+        raise damaged from None
+    for side, tokens in ((source, summary.source_tokens), (target, summary.target_tokens)):
+        if not len(side.tokens) == side.lengths.sum() == tokens:
+            raise damaged
+    return Prepared(folder, summary, vocabulary, source, target)

@@ -1,0 +1,136 @@
+"""The SentencePiece vocabulary that both languages share."""
+
+import functools
+import io
+import os
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import sentencepiece as spm
+
+from t2t_jax import storage
+from t2t_jax.config import VocabConfig
+from t2t_jax.errors import UserError
+from t2t_jax.progress import log
+
+_SPACE_MARK = "\u2581"
+_SPECIAL_PIECES = 3
+_BYTE_PIECES = 256
+
+
+class Vocabulary:
+    """Text to ids and back.
+
+    With a learned vocabulary, `decode(encode(text))` is the text in NFC, whatever it holds. The
+    exception is `word`, which has one piece for all the words that it does not know.
+    """
+
+    def __init__(self, serialized: bytes) -> None:
+        self.serialized = serialized
+        self._pieces = spm.SentencePieceProcessor()
+        try:
+            self._pieces.load_from_serialized_proto(serialized)
+        except RuntimeError:
+            raise UserError("The vocabulary is damaged, or not a SentencePiece model.") from None
+        self.size: int = self._pieces.get_piece_size()
+        self.eos: int = self._pieces.eos_id()
+
+    @classmethod
+    def read(cls, path: str) -> Self:
+        """Someone else's SentencePiece model, with its own special ids and normalisation."""
+        try:
+            vocabulary = cls(storage.locate(path).read_bytes())
+        except (OSError, UserError):
+            raise UserError(
+                f"vocab.type: {path} is missing or not a SentencePiece model."
+            ) from None
+        if vocabulary.eos < 0:
+            raise UserError(f"vocab.type: {path} has no end-of-sentence piece.")
+        return vocabulary
+
+    @classmethod
+    def learn(cls, sentences: Iterable[str], config: VocabConfig) -> Self:
+        model, lossless = io.BytesIO(), config.type != "word"
+        try:
+            spm.SentencePieceTrainer.train(
+                sentence_iterator=iter(sentences),
+                model_writer=model,
+                model_type=config.type,
+                vocab_size=config.size,
+                hard_vocab_limit=False,
+                # These three make it lossless. The default, NFKC, would rewrite ½ and ….
+                normalization_rule_name="identity",
+                remove_extra_whitespaces=not lossless,
+                byte_fallback=lossless,
+                character_coverage=0.9999,
+                max_sentence_length=16384,
+                pad_id=0,
+                eos_id=1,
+                unk_id=2,
+                bos_id=-1,
+                minloglevel=2,
+            )
+        except RuntimeError as error:
+            if "smaller than required_chars" not in str(error):
+                raise UserError(f"Could not learn a vocabulary from this text: {error}") from None
+            needed = str(error).split(" vs ")[1].split(".")[0]
+            raise UserError(
+                f"vocab.size is {config.size}, but this text needs at least {needed}: its "
+                f"characters, {_BYTE_PIECES} bytes and {_SPECIAL_PIECES} special pieces."
+            ) from None
+        vocabulary = cls(model.getvalue())
+        if vocabulary.size < config.size and config.type != "char":
+            log.info(f"The text has only {vocabulary.size:,} pieces, fewer than vocab.size")
+        return vocabulary
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The pieces of each text, without an end token."""
+        texts = [unicodedata.normalize("NFC", text) for text in texts]
+        encoded = self._pieces.encode(texts, num_threads=min(os.cpu_count() or 1, 16))
+        return [
+            self._encode_with_marks(text) if _SPACE_MARK in text else ids
+            for text, ids in zip(texts, encoded, strict=True)
+        ]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._pieces.decode(list(ids))
+
+    def piece(self, token: int) -> str:
+        return self._pieces.id_to_piece(token)
+
+    def pieces(self) -> list[str]:
+        return self._pieces.id_to_piece(list(range(self.size)))
+
+    def starts_word(self, token: int) -> bool:
+        return self.piece(token).startswith(_SPACE_MARK)
+
+    @functools.cached_property
+    def never_emitted(self) -> list[int]:
+        """Pieces that are not text, and those that would break one line into two."""
+        texts = self._pieces.decode([[token] for token in range(self.size)])
+        return [
+            token
+            for token, text in enumerate(texts)
+            if "\n" in text
+            or "\r" in text
+            or self._pieces.is_unknown(token)
+            or (self._pieces.is_control(token) and token != self.eos)
+        ]
+
+    def _encode_with_marks(self, text: str) -> list[int]:
+        """SentencePiece reads a literal ▁ as a space, so spell it in bytes."""
+        mark = [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
+        if not all(map(self._pieces.is_byte, mark)):
+            return self._pieces.encode(text)
+        first, *others = text.split(_SPACE_MARK)
+        ids = self._pieces.encode(first)
+        for other in others:
+            ids += mark + self._mid_sentence.encode(other)
+        return ids
+
+    @functools.cached_property
+    def _mid_sentence(self) -> spm.SentencePieceProcessor:
+        pieces = spm.SentencePieceProcessor(model_proto=self.serialized)
+        pieces.override_normalizer_spec(add_dummy_prefix=False)
+        return pieces
