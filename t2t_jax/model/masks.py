@@ -1,0 +1,51 @@
+"""Which keys a query may see, as a bias to add to the attention scores."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from t2t_jax.config import ModelConfig
+from t2t_jax.model import window
+from t2t_jax.model.positions import RelativePositions
+
+# With a window on a long row, "*q" is (blocks, r) and k is 3r. Otherwise it is the queries.
+Bias = Float[Array, "rows #heads *q k"]
+
+
+def same_sentence(query: Int[Array, "*n q"], key: Int[Array, "*n k"]) -> Bool[Array, "*n q k"]:
+    """Tokens see only their own sentence, although a packed row holds several."""
+    return query[..., :, None] == key[..., None, :]
+
+
+def as_bias(visible: Bool[Array, "rows *q k"]) -> Bias:
+    # Finite, so that padding, which may see nothing at all, does not turn into NaN.
+    return jnp.where(visible, 0.0, -1e9)[:, None]
+
+
+class SelfAttentionBias(nn.Module):
+    """Shared by all layers of the encoder, or of the decoder."""
+
+    config: ModelConfig
+    causal: bool
+
+    def setup(self) -> None:
+        self.relative = RelativePositions(self.config, self.causal)
+
+    def __call__(self, segments: Int[Array, "rows n"]) -> Bias:
+        length, r = segments.shape[1], self.config.attention_window
+        if r and window.saves_work(length, r):
+            queries, keys = window.blocks(segments, r, 1), window.neighbourhoods(segments, r, 1)
+            offset = jnp.arange(-r, 2 * r) - jnp.arange(r)[:, None]
+            return self.among(same_sentence(queries, keys), offset[None])
+        offset = jnp.arange(length) - jnp.arange(length)[:, None]
+        return self.among(same_sentence(segments, segments), offset)
+
+    def among(self, visible: Bool[Array, "rows *q k"], offset: Int[Array, "*#q k"]) -> Bias:
+        """`offset` is the key's position less the query's."""
+        if self.causal:
+            visible &= offset <= 0
+        if self.config.attention_window:
+            visible &= abs(offset) <= self.config.attention_window
+        if self.config.positions == "relative":
+            return as_bias(visible) + self.relative(offset)
+        return as_bias(visible)

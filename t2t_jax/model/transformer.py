@@ -1,0 +1,160 @@
+"""The encoder-decoder (figure 1), for whole rows in training and token by token in decoding."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from t2t_jax.config import ModelConfig
+from t2t_jax.model.attention import KeysValues
+from t2t_jax.model.dense import Precision, dense
+from t2t_jax.model.dropout import Dropout, Noise
+from t2t_jax.model.layers import Context, DecoderLayer, EncoderLayer, Hidden
+from t2t_jax.model.masks import Bias, SelfAttentionBias, as_bias, same_sentence
+from t2t_jax.model.norms import Norm
+from t2t_jax.model.positions import AbsolutePositions
+from t2t_jax.tokens import Tokens
+
+Variables = dict[str, Any]  # Flax's tree: "params", and "batch_stats" with batch norm.
+
+
+class Cache(NamedTuple):
+    """The state of decoding. A row is one sentence, and its queries are its beams.
+
+    Keys and values stay where they were written, at slot `position × beams + beam`. When beams
+    change places only `ancestors` is reordered, and each beam masks the slots of the others.
+    """
+
+    position: Int[Array, ""]
+    ancestors: Int[Array, "rows beams length"]  # The beam that wrote each position; -1 if none.
+    past: list[KeysValues]
+    source: list[KeysValues]
+    source_bias: Bias
+
+
+class Stack(nn.Module):
+    """The parts of an encoder or a decoder."""
+
+    config: ModelConfig
+    precision: Precision
+    remat: bool
+    is_decoder: bool
+
+    def setup(self) -> None:
+        c = self.config
+        layer: Any = DecoderLayer if self.is_decoder else EncoderLayer
+        layer = nn.remat(layer) if self.remat else layer
+        depth = c.decoder_layers if self.is_decoder else c.encoder_layers
+        self.layers = [layer(c, self.precision) for _ in range(depth)]
+        self.positions = AbsolutePositions(c)
+        self.self_bias = SelfAttentionBias(c, causal=self.is_decoder)
+        self.dropout = Dropout(c.dropout)
+        self.norm = Norm(c)
+
+    def enter(self, embedded: Hidden, context: Context) -> Hidden:
+        x = self.positions(embedded * self.config.d_model**0.5, context.positions)
+        return self.dropout(x, context.noise)
+
+    def leave(self, x: Hidden, context: Context) -> Hidden:
+        return self.norm(x, context.real) if self.config.norm_position == "pre" else x
+
+
+class Transformer(nn.Module):
+    """Maps source and target rows to the logits of each target token, given those before it."""
+
+    config: ModelConfig
+    vocab_size: int
+    precision: Precision = "float32"
+    remat: bool = False
+
+    def setup(self) -> None:
+        c = self.config
+        init, shape = nn.initializers.normal(c.d_model**-0.5), (self.vocab_size, c.d_model)
+        if c.tie_embeddings:
+            shared = self.param("embedding", init, shape)
+            self.source_embedding = self.target_embedding = self.output_embedding = shared
+        else:
+            self.source_embedding, self.target_embedding, self.output_embedding = (
+                self.param(f"{role}_table", init, shape) for role in ("source", "target", "output")
+            )
+        self.encoder = Stack(c, self.precision, self.remat, is_decoder=False)
+        self.decoder = Stack(c, self.precision, self.remat, is_decoder=True)
+
+    def __call__(
+        self, source: Tokens, target: Tokens, noise: Noise = None
+    ) -> Float[Array, "rows n vocab"]:
+        source, target = Tokens(*source), Tokens(*target)
+        return self.logits(self.decode(self.encode(source, noise), source, target, noise))
+
+    def encode(self, source: Tokens, noise: Noise = None) -> Hidden:
+        bias = self.encoder.self_bias(source.segments)
+        context = Context(source.positions, source.segments > 0, noise, bias)
+        x = self.encoder.enter(jnp.take(self.source_embedding, source.ids, axis=0), context)
+        for layer in self.encoder.layers:
+            x = layer(x, context)
+        return self.encoder.leave(x, context)
+
+    def decode(self, memory: Hidden, source: Tokens, target: Tokens, noise: Noise = None) -> Hidden:
+        self_bias = self.decoder.self_bias(target.segments)
+        source_bias = as_bias(same_sentence(target.segments, source.segments))
+        context = Context(target.positions, target.segments > 0, noise, self_bias, source_bias)
+        x = self._decoder_input(jnp.roll(target.ids, 1, axis=1), context)
+        for layer in self.decoder.layers:
+            x, _ = layer(x, layer.source_attention.keys_values(memory), context)
+        return self.decoder.leave(x, context)
+
+    def logits(self, x: Hidden) -> Float[Array, "rows n vocab"]:
+        return dense(x, self.output_embedding.T, self.precision)
+
+    def _decoder_input(self, previous: Int[Array, "rows n"], context: Context) -> Hidden:
+        # Every sentence of a row starts from a zero vector, not from its neighbour's end token.
+        embedded = jnp.take(self.target_embedding, previous, axis=0)
+        return self.decoder.enter(jnp.where(context.positions[..., None] > 0, embedded, 0), context)
+
+    def start_decoding(self, source: Tokens, beams: int, length: int) -> Cache:
+        """Encodes one sentence a row, and makes room for `length` tokens in each beam."""
+        c, rows, memory = self.config, len(source.ids), self.encode(source)
+        slots = (rows, c.heads, length * beams)
+        empty = KeysValues(jnp.zeros((*slots, c.key_width)), jnp.zeros((*slots, c.value_width)))
+        return Cache(
+            position=jnp.int32(0),
+            ancestors=jnp.full((rows, beams, length), -1),
+            past=[empty] * c.decoder_layers,
+            source=[layer.source_attention.keys_values(memory) for layer in self.decoder.layers],
+            source_bias=as_bias(source.segments[:, None] > 0),
+        )
+
+    def decode_step(
+        self, cache: Cache, tokens: Int[Array, "rows beams"], parents: Int[Array, "rows beams"]
+    ) -> tuple[Float[Array, "rows beams vocab"], Cache]:
+        """The next logits, where beam i is the earlier beam `parents[i]` plus `tokens[i]`."""
+        rows, beams, length = cache.ancestors.shape
+        ancestors = jnp.take_along_axis(cache.ancestors, parents[..., None], axis=1)
+        ancestors = ancestors.at[:, :, cache.position].set(jnp.arange(beams))
+        visible = (ancestors[..., None] == jnp.arange(beams)).reshape(rows, beams, -1)
+        offset = jnp.arange(length * beams)[None] // beams - cache.position
+        context = Context(
+            positions=jnp.full((1, 1), cache.position),
+            real=jnp.ones((rows, beams), bool),
+            noise=None,
+            self_bias=self.decoder.self_bias.among(visible, offset),
+            source_bias=cache.source_bias,
+        )
+        x, past = self._decoder_input(tokens, context), []
+        for layer, source, own in zip(self.decoder.layers, cache.source, cache.past, strict=True):
+            x, own = layer(x, source, context, own, cache.position * beams)
+            past.append(own)
+        cache = cache._replace(position=cache.position + 1, ancestors=ancestors, past=past)
+        return self.logits(self.decoder.leave(x, context)), cache
+
+
+def initial_variables(model: Transformer, seed: int) -> Variables:
+    row = Tokens(*[jax.ShapeDtypeStruct((1, 2), jnp.int32)] * 3)
+    return dict(model.clone(remat=False).lazy_init(jax.random.key(seed), row, row))
+
+
+def variable_shapes(model: Transformer) -> Variables:
+    row = Tokens(*[jnp.zeros((1, 2), jnp.int32)] * 3)
+    return dict(jax.eval_shape(model.init, jax.random.key(0), row, row))

@@ -1,0 +1,95 @@
+"""What this machine has."""
+
+import contextlib
+import glob
+import os
+import time
+from pathlib import Path
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import psutil
+
+from t2t_jax.errors import UserError
+
+_GOOGLE_PCI_VENDOR = "0x1ae0"
+
+
+def installed_accelerator() -> Literal["cuda", "tpu"] | None:
+    """The accelerator that is plugged in, whether or not JAX can use it; None if turned off."""
+    if os.environ.get("JAX_PLATFORMS") == "cpu":
+        return None
+    if glob.glob("/dev/nvidia[0-9]*") and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        return "cuda"
+    vendors = map(Path, glob.glob("/sys/bus/pci/drivers/vfio-pci/*/vendor"))
+    if glob.glob("/dev/accel[0-9]*") or any(_GOOGLE_PCI_VENDOR in v.read_text() for v in vendors):
+        return "tpu"
+    return None
+
+
+def require_usable_accelerator() -> None:
+    """JAX falls back to the CPU with a mere warning, while the accelerator is still billed."""
+    accelerator = installed_accelerator()
+    if accelerator != "tpu":
+        # `t2t plan` may have libtpu installed here, and it would wait for a metadata server.
+        os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")
+    try:
+        if not on_cpu() or not accelerator:
+            return
+        problem = "JAX sees only the CPU"
+    except RuntimeError as error:
+        problem = f"JAX could not start ({error})"
+    raise UserError(
+        f"{problem}. For this machine's accelerator, check its driver and run "
+        f"`pip install '.[{accelerator or 'cuda'}]'`; to use the CPU, set JAX_PLATFORMS=cpu."
+    )
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def describe() -> str:
+    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} × {jax.devices()[0].device_kind}{hosts}"
+
+
+def gains_from_bfloat16() -> bool:
+    if not on_cpu():
+        capability = getattr(jax.local_devices()[0], "compute_capability", None)
+        return jax.default_backend() == "tpu" or not str(capability).startswith(("6.", "7."))
+    with contextlib.suppress(OSError):
+        return bool({"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+    return False
+
+
+def training_precision(choice: str) -> Literal["float32", "bfloat16"]:
+    use_bfloat16 = gains_from_bfloat16() if choice == "auto" else choice == "bfloat16"
+    return "bfloat16" if use_bfloat16 else "float32"
+
+
+def decoding_precision(choice: str) -> Literal["float32", "bfloat16"]:
+    return "float32" if choice == "auto" and on_cpu() else training_precision(choice)
+
+
+def device_memory() -> int:
+    """Bytes that each device may use. Simulated devices share the host's."""
+    stats = jax.local_devices()[0].memory_stats() or {}
+    if "bytes_limit" in stats:
+        return stats["bytes_limit"]
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):  # A container's limit, where there is one.
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total // jax.local_device_count()
+
+
+def measure_flops() -> float:
+    """One device's rate in a matrix product, in FLOP/s. No training step is faster."""
+    a = jnp.ones((1024, 1024))
+    times = []
+    for _ in range(5):
+        started = time.perf_counter()
+        (a @ a).block_until_ready()
+        times.append(time.perf_counter() - started)
+    return 2 * len(a) ** 3 / min(times)
