@@ -1,0 +1,1 @@
+"""What is stored: model folders, run folders and the checkpoints in them."""

@@ -1,0 +1,83 @@
+"""A model folder: config, vocabulary and safetensors weights. It is all that translation needs."""
+
+import json
+from typing import Any, NamedTuple
+
+import safetensors.numpy
+from etils import epath
+from flax import traverse_util
+
+from t2t_jax import storage
+from t2t_jax.config import Config, parse_config, to_yaml
+from t2t_jax.errors import UserError
+from t2t_jax.storage import PathLike
+
+CONFIG = "config.yaml"
+VOCABULARY = "vocab.model"
+_WEIGHTS = "weights.safetensors"
+_ORIGIN = "origin.json"
+
+
+class SavedModel(NamedTuple):
+    config: Config
+    vocabulary: bytes
+    variables: dict[str, Any]
+    steps: list[int]  # Of the checkpoints that were averaged.
+
+
+def find_model(path: PathLike) -> epath.Path:
+    """The model folder that a run folder or a model folder stands for."""
+    path = storage.locate(path)
+    kind = storage.kind_of(path)
+    if kind == "model":
+        return path
+    if kind != "run":
+        problem = "is not a run folder or a model folder" if path.exists() else "does not exist"
+        raise UserError(f"{path} {problem}. Give the --out folder of `t2t train`.")
+    if storage.kind_of(path / "model") != "model":
+        raise UserError(
+            f"{path} has no model yet. Let its training finish, or make one from its checkpoints "
+            "with `t2t average`."
+        )
+    return path / "model"
+
+
+def read_config(folder: PathLike) -> Config:
+    path = storage.locate(folder) / CONFIG
+    return parse_config(path.read_bytes(), str(path))
+
+
+def read_steps(folder: PathLike) -> list[int]:
+    return json.loads((storage.locate(folder) / _ORIGIN).read_bytes())["steps"]
+
+
+def read_model(folder: PathLike) -> SavedModel:
+    folder = storage.locate(folder)
+    try:
+        with storage.on_disk(folder) as local:
+            weights = safetensors.numpy.load_file(local / _WEIGHTS)
+            variables = traverse_util.unflatten_dict(weights, sep="/")
+            vocabulary = (local / VOCABULARY).read_bytes()
+            return SavedModel(read_config(local), vocabulary, variables, read_steps(local))
+    except (FileNotFoundError, ValueError, safetensors.SafetensorError) as error:
+        raise UserError(
+            f"The model in {folder} is damaged or was copied in part: {error}"
+        ) from None
+
+
+def write_model(folder: PathLike, model: SavedModel) -> None:
+    folder = storage.locate(folder)
+    occupied = folder.is_file() or storage.children(folder)
+    if occupied and storage.kind_of(folder) != "model" and not _is_leftover(folder):
+        raise UserError(f"{folder} exists and is not a model folder. Choose another --out.")
+    with storage.new_folder(folder, "model") as staging:
+        (staging / CONFIG).write_bytes(to_yaml(model.config).encode())
+        (staging / VOCABULARY).write_bytes(model.vocabulary)
+        (staging / _ORIGIN).write_text(json.dumps({"steps": model.steps}))
+        weights = traverse_util.flatten_dict(model.variables, sep="/")
+        (staging / _WEIGHTS).write_bytes(safetensors.numpy.save(weights))
+
+
+def _is_leftover(folder: epath.Path) -> bool:
+    """Whether a run's own model folder was being replaced when its process died."""
+    return folder.name in ("model", "best") and storage.kind_of(folder.parent) == "run"

@@ -1,0 +1,60 @@
+"""A run folder: what a training run was, how it went, and what it made."""
+
+import json
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from t2t_jax import storage
+from t2t_jax.checkpoint.model_folder import CONFIG, VOCABULARY, read_config
+from t2t_jax.config import Config, to_yaml
+from t2t_jax.errors import UserError
+from t2t_jax.storage import PathLike
+
+_DATA = "data.json"
+# Copied from the prepared data, so that a run outlives the cache.
+_COPIES = {
+    VOCABULARY: VOCABULARY,
+    "summary.json": _DATA,
+    "test.source": "test.source",
+    "test.target": "test.target",
+}
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = storage.locate(path)
+        self.model = self.path / "model"
+        self.best = self.path / "best"
+
+    def exists(self) -> bool:
+        return storage.kind_of(self.path) == "run"
+
+    def require_usable(self) -> None:
+        """Refuses a path that holds anything but a run."""
+        if self.exists():
+            return
+        ours = (".lock", f".{storage.MARKER}.")
+        others = [child for child in storage.children(self.path) if not child.name.startswith(ours)]
+        if others or self.path.is_file():
+            raise UserError(f"{self.path} exists and is not a run folder. Choose another --out.")
+
+    def lock(self) -> AbstractContextManager[None]:
+        refusal = f"Another job is training in {self.path}. Stop it, or choose another --out."
+        return storage.lock(self.path / ".lock", refusal)
+
+    def start(self, prepared: Path) -> None:
+        storage.mark_whole(self.path, "run")
+        for source, name in _COPIES.items():
+            storage.write_file(self.path / name, (prepared / source).read_bytes())
+
+    def write_config(self, config: Config) -> None:
+        storage.write_file(self.path / CONFIG, to_yaml(config))
+
+    def config(self) -> Config:
+        return read_config(self.path)
+
+    def vocabulary(self) -> bytes:
+        return (self.path / VOCABULARY).read_bytes()
+
+    def data_fingerprint(self) -> str:
+        return json.loads((self.path / _DATA).read_bytes())["fingerprint"]

@@ -1,0 +1,75 @@
+"""sacreBLEU, chrF, and BLEU as the paper measured it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sacrebleu.metrics import BLEU, CHRF
+
+from t2t_jax.config import Config
+from t2t_jax.data.readers import require_parallel
+
+Lines = Sequence[str]
+
+DEFAULT_LANGUAGE = "de"
+_UNSPACED = {"zh": "zh", "ja": "char"}  # The usual tokeniser would take a clause for one word.
+_QUOTATION_MARKS = str.maketrans(dict.fromkeys("„“”‟«»", '"'))
+
+
+@dataclass(frozen=True)
+class Scores:
+    bleu: float
+    chrf: float
+    paper_bleu: float
+    signature: str
+    sentences: int
+    length_ratio: float
+    copied: float | None  # The share of lines equal to their source, if that is known.
+
+
+def target_language(config: Config) -> str:
+    return config.data.langs[1] if config.data.langs else DEFAULT_LANGUAGE
+
+
+def bleu_metric(language: str) -> BLEU:
+    return BLEU(tokenize=_UNSPACED.get(language[:2]), force=True)
+
+
+def paper_tokens(lines: Lines, language: str) -> list[str]:
+    """Moses tokenisation with plain quotation marks, and with compounds split at their hyphens."""
+    from sacremoses import MosesPunctNormalizer, MosesTokenizer  # Slow to import.
+
+    normalizer, tokenizer = MosesPunctNormalizer(language), MosesTokenizer(language)
+    plain = (normalizer.replace_unicode_punct(line.translate(_QUOTATION_MARKS)) for line in lines)
+    tokenized = (tokenizer.tokenize(line, escape=False, return_str=True) for line in plain)
+    return [re.sub(r"(\S)-(\S)", r"\1 ##AT##-##AT## \2", line) for line in tokenized]
+
+
+def paper_bleu(hypotheses: Lines, references: Sequence[Lines], language: str) -> float:
+    """It reads higher than sacreBLEU. Set it beside the paper's figures and no others."""
+    metric = BLEU(tokenize="none", smooth_method="none", force=True)
+    tokenized = [paper_tokens(lines, language) for lines in references]
+    return metric.corpus_score(paper_tokens(hypotheses, language), tokenized).score
+
+
+def score(
+    hypotheses: Lines, references: Sequence[Lines], language: str, sources: Lines | None = None
+) -> Scores:
+    # sacreBLEU would silently cut the longer list short.
+    counts = {f"reference {i}": len(lines) for i, lines in enumerate(references, 1)}
+    require_parallel({"the translation": len(hypotheses), **counts})
+    metric = bleu_metric(language)
+    bleu = metric.corpus_score(hypotheses, references)
+    copied = None
+    if sources is not None:
+        pairs = zip(hypotheses, sources, strict=True)
+        copied = sum(h.split() == s.split() != [] for h, s in pairs) / len(sources)
+    return Scores(
+        bleu=bleu.score,
+        chrf=CHRF().corpus_score(hypotheses, references).score,
+        paper_bleu=paper_bleu(hypotheses, references, language),
+        signature=str(metric.get_signature()),
+        sentences=len(hypotheses),
+        length_ratio=bleu.ratio,
+        copied=copied,
+    )

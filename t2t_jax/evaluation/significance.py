@@ -1,0 +1,46 @@
+"""Confidence intervals and paired significance for BLEU, by bootstrap (Koehn, 2004).
+
+sacreBLEU has its own, but that finds two identical systems significantly different.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+from sacrebleu.metrics import BLEU
+
+from t2t_jax.evaluation.bleu import Lines, bleu_metric
+
+RESAMPLES = 1000
+_SEED = 12345
+
+
+def resampled_bleu(
+    hypotheses: Lines, references: Sequence[Lines], language: str
+) -> Float[np.ndarray, " resamples"]:
+    """BLEU on test sets drawn with replacement. The draws are the same for every system."""
+    metric = bleu_metric(language)
+    each = (
+        metric.corpus_score([hypothesis], [[line] for line in lines])
+        for hypothesis, *lines in zip(hypotheses, *references, strict=True)
+    )
+    counts = np.array([[s.sys_len, s.ref_len, *s.counts, *s.totals] for s in each])
+    rng = np.random.default_rng(_SEED)
+    draws = (rng.integers(len(counts), size=len(counts)) for _ in range(RESAMPLES))
+    return np.array([_bleu_of(counts[draw].sum(axis=0)) for draw in draws])
+
+
+def _bleu_of(counts: Int[np.ndarray, " 10"]) -> float:
+    own_length, reference_length, *ngrams = counts.tolist()
+    return BLEU.compute_bleu(ngrams[:4], ngrams[4:], own_length, reference_length, "exp").score
+
+
+def confidence_interval(resampled: Float[np.ndarray, " resamples"]) -> list[float]:
+    """The central 95%."""
+    return np.percentile(resampled, [2.5, 97.5]).tolist()
+
+
+def p_value(observed: float, resampled: Float[np.ndarray, " resamples"]) -> float:
+    """Of a difference in BLEU: how often chance alone gives one as large, either way."""
+    by_chance = np.abs(resampled - resampled.mean())
+    return float((1 + (by_chance >= abs(observed)).sum()) / (1 + len(resampled)))
