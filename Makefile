@@ -1,0 +1,106 @@
+# ARGS passes options on, as in: make train-base ARGS="--steps 1000 --set train.seed=2"
+VENV ?= .venv
+CONFIG ?= base
+ARGS ?=
+RUN ?=
+# Recipes read these from the environment, so that no path is parsed as shell code.
+override RUN := $(value RUN)
+export RUN CONFIG
+
+BIN := $(VENV)/bin
+T2T := $(BIN)/t2t
+ENV := $(VENV)/.installed
+DEV := $(VENV)/.installed-dev
+PRESETS := base big base-enfr big-enfr
+
+# Runs t2t, first installing TensorFlow if this command has to build WMT14.
+define with_data
+	@if [ "$$($(BIN)/python scripts/needs_tensorflow.py $(1))" = yes ]; then \
+		$(MAKE) --no-print-directory $(ENV)-tfds; fi
+	$(T2T) $(1)
+endef
+
+.PHONY: help install demo train-multi30k data $(PRESETS:%=train-%) train eval-bleu smoke \
+	launch-tpu launch-gpu test lint test-tpu test-launch test-install drill ablations lock
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-16s%s\n", $$1, $$2 }'
+	@echo "train-base      The paper's models on WMT14; also train-big, train-base-enfr, train-big-enfr"
+
+install: $(ENV) ## Create .venv, with the right JAX for this machine
+
+demo: $(ENV) ## Train, translate and score on synthetic text, without a download
+	$(T2T) train demo --out "$${RUN:-runs/demo}" $(ARGS)
+	@$(BIN)/python scripts/show_demo.py "$${RUN:-runs/demo}"
+	@$(T2T) evaluate "$${RUN:-runs/demo}"
+	@echo
+	@echo "This text is synthetic, from a small grammar, so the score says only that all parts work."
+	@echo "For real text, run: make train-multi30k"
+
+train-multi30k: $(ENV) ## Ten minutes on Multi30k, then BLEU on test 2016
+	$(T2T) train multi30k --out "$${RUN:-runs/multi30k}" $(ARGS)
+	$(T2T) evaluate "$${RUN:-runs/multi30k}"
+
+data: $(ENV) ## Download and prepare CONFIG's data; needs no accelerator
+	$(call with_data,prepare "$$CONFIG" $(ARGS))
+
+$(PRESETS:%=train-%): train-%: $(ENV)
+	$(call with_data,train $* --out "$${RUN:-runs/$*}" $(ARGS))
+
+train: $(ENV) ## Train any CONFIG
+	$(call with_data,train "$$CONFIG" --out "$${RUN:-runs/$$(basename "$$CONFIG" .yaml)}" $(ARGS))
+
+eval-bleu: $(ENV) ## Score RUN, or the latest run in runs/
+	@latest=$$(ls -t runs/*/metrics.jsonl 2>/dev/null | head -n 1); run=$${RUN:-$${latest%/*}}; \
+	if [ -z "$$run" ]; then echo "There is no run in runs/. Train one, or give RUN=…" >&2; exit 2; fi; \
+	echo "Scoring $$run" >&2; $(T2T) evaluate "$$run" $(ARGS)
+
+smoke: $(ENV) ## Rehearse CONFIG at real size here, and project the time of the full run
+	$(T2T) smoke "$$CONFIG" $(ARGS)
+
+launch-tpu: ## Train CONFIG on a Cloud TPU VM; see docs/cloud.md
+	launch/tpu.sh $(ARGS)
+
+launch-gpu: ## Train CONFIG on GPU VMs through SkyPilot; see docs/cloud.md
+	launch/gpu.sh $(ARGS)
+
+test: $(DEV) $(ENV)-tfds ## Run the tests
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: $(DEV) ## Check style, types, import direction and shell scripts
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck .ci/run scripts/*.sh launch/*.sh launch/*.sbatch
+
+test-tpu: $(DEV) $(ENV)-tpu ## Compile training for TPUs, on a machine that has none
+	$(BIN)/pytest tests/extra/test_tpu.py $(ARGS)
+
+test-install: $(DEV) ## Install from a wheel and from git, then train outside the checkout
+	$(BIN)/pytest tests/extra/test_install.py $(ARGS)
+
+test-launch: $(DEV) ## Check the launchers against SkyPilot's parser and a local Slurm
+	$(BIN)/pytest tests/extra/test_skypilot.py tests/extra/test_slurm.py $(ARGS)
+
+drill: $(ENV) ## Kill training at random moments, and check that nothing is lost
+	$(BIN)/python benchmarks/fault_drill.py $(ARGS)
+
+ablations: $(DEV) ## Train each variant on Multi30k, and write a table and a chart
+	$(BIN)/python benchmarks/ablations.py $(ARGS)
+
+lock: $(ENV) ## Pin the requirements anew from pyproject.toml
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile $(LOCK) --extra dev --extra tfds --extra tpu -o requirements-extras.txt
+	$(BIN)/uv pip compile $(LOCK) --constraint requirements-extras.txt -o requirements.txt
+
+LOCK := pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make lock"
+
+$(ENV): pyproject.toml requirements.txt
+	scripts/make_env.sh $(VENV)
+	@touch $@
+
+$(ENV)-%: $(ENV) requirements-extras.txt
+	$(BIN)/pip install --quiet --constraint requirements-extras.txt --editable ".[$*]"
+	@touch $@

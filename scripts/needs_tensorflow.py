@@ -1,0 +1,23 @@
+"""Prints "yes" if the `t2t` command in the arguments needs TensorFlow installed first."""
+
+import importlib.util
+import sys
+
+from t2t_jax import storage
+from t2t_jax.cli.parser import build_parser, config_from
+from t2t_jax.data import sources
+from t2t_jax.data.prepare import prepared_folder
+from t2t_jax.errors import UserError
+from t2t_jax.progress import show_messages
+from t2t_jax.training.setup import warn_if_slow
+
+try:
+    config = config_from(build_parser().parse_args(sys.argv[1:]))
+    lacking = sources.needs_tfds(config.data) and not importlib.util.find_spec("tensorflow")
+    if lacking and not storage.kind_of(prepared_folder(config)):
+        show_messages()
+        if sys.argv[1] == "train":
+            warn_if_slow(config)  # Before a large install, not after it.
+        print("yes")
+except UserError:
+    pass  # The command itself says what is wrong.

@@ -1,0 +1,5 @@
+import sys
+
+from t2t_jax.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,101 @@
+"""`t2t evaluate`. On a cluster every host runs it, and the first one reads, writes and prints."""
+
+import argparse
+import dataclasses
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from etils import epath
+
+from t2t_jax import storage
+from t2t_jax.checkpoint.model_folder import find_model
+from t2t_jax.cli import process
+from t2t_jax.cli.bleu import describe, report
+from t2t_jax.config import Config, ParallelConfig
+from t2t_jax.data.prepared import split_files
+from t2t_jax.data.readers import ParallelFiles, write_lines
+from t2t_jax.decoding.translator import read_on_all_hosts, translator_for, with_decoding
+from t2t_jax.errors import UserError
+from t2t_jax.evaluation.bleu import target_language
+from t2t_jax.evaluation.paper import published
+from t2t_jax.parallel import Layout, hosts
+from t2t_jax.progress import log
+
+
+def run(arguments: argparse.Namespace) -> None:
+    process.keep_freed_memory()
+    hosts.connect(ParallelConfig())
+    if not hosts.is_first():
+        log.setLevel(logging.ERROR)
+    job = hosts.on_first(lambda: _read_test_set(arguments))
+    saved = read_on_all_hosts(arguments.model)
+    options = {key: getattr(arguments, key) for key in ("beam", "alpha", "batch_size", "precision")}
+    config = with_decoding(saved.config, **options)
+    translator = translator_for(saved._replace(config=config), Layout())
+    translations = translator.translate(job["sources"], split=False)
+    hosts.on_first(lambda: _report(arguments, config, job, translations))
+
+
+def _run_of(model: epath.Path) -> epath.Path | None:
+    return model.parent if storage.kind_of(model.parent) == "run" else None
+
+
+def _read_test_set(arguments: argparse.Namespace) -> dict[str, Any]:
+    folder = find_model(arguments.model)
+    if arguments.test:
+        if len(arguments.test) != 2:
+            raise UserError("--test takes two parallel files, source first.")
+        pairs = list(ParallelFiles(*arguments.test).pairs())
+    elif run_folder := _run_of(folder):
+        sides = (storage.locate(path).read_bytes() for path in split_files(run_folder, "test"))
+        pairs = list(zip(*(side.decode().split("\n")[:-1] for side in sides), strict=True))
+    else:
+        raise UserError(f"{folder} has no test set of its own. Give --test SOURCE REFERENCE.")
+    return {
+        "sources": [source for source, _ in pairs[: arguments.limit]],
+        "references": [reference for _, reference in pairs[: arguments.limit]],
+    }
+
+
+def _report(
+    arguments: argparse.Namespace, config: Config, job: dict[str, Any], translations: list[str]
+) -> None:
+    [result] = report([translations], [job["references"]], target_language(config), job["sources"])
+    del result["p_value"]
+    paper = None if arguments.test else published(config, len(translations))
+    result["paper"] = dataclasses.asdict(paper) if paper else None
+    result["translations"] = _keep(arguments, config, translations, result)
+    if arguments.json:
+        print(json.dumps(result))
+        return
+    print(describe(result))
+    if paper:
+        print(f"The paper reports {paper.bleu} for {paper.preset}, by its own measure.")
+        if paper.differences:
+            print(f"This run is not comparable: {'; '.join(paper.differences)}.")
+    if result["translations"]:
+        print(f"Translations: {result['translations']}")
+
+
+def _keep(
+    arguments: argparse.Namespace, config: Config, translations: list[str], result: dict[str, Any]
+) -> str | None:
+    """Stores the translations and scores in the run folder, named after how they were made."""
+    model = find_model(arguments.model)
+    if not (run_folder := _run_of(model)):
+        return None
+    name = Path(arguments.test[0]).name if arguments.test else "test"
+    name += f".first{arguments.limit}" if arguments.limit else ""
+    name += f".{model.name}.beam{config.decode.beam}.alpha{config.decode.alpha:g}"
+    folder = run_folder / "evaluations"
+    try:
+        if not storage.is_remote(folder):
+            folder.mkdir(exist_ok=True)
+        write_lines(folder / f"{name}.txt", translations)
+        storage.write_file(folder / f"{name}.json", json.dumps(result, indent=2))
+    except OSError as error:
+        log.warning(f"Could not keep the translations in {folder}: {error}")
+        return None
+    return str(folder / f"{name}.txt")

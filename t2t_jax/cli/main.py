@@ -1,0 +1,51 @@
+"""Runs a command, and turns a user's mistake into a short message and status 2."""
+
+import importlib
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+
+from t2t_jax.cli import process
+from t2t_jax.cli.parser import build_parser
+from t2t_jax.errors import UserError
+from t2t_jax.progress import show_messages
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    arguments.started = time.monotonic()
+    show_messages()
+    try:
+        process.configure_jax()
+        importlib.import_module(f"t2t_jax.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python complains again on its way out.
+        return 128 + signal.SIGPIPE
+    except (UserError, OSError) as error:
+        print(f"t2t: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+            _abandon_job(error)
+        raise
+    return 0
+
+
+def _abandon_job(error: Exception) -> None:
+    """Leaves at once. An orderly exit would wait for hosts that may be gone."""
+    if any(sign in str(error) for sign in ("Gloo", "NCCL", "UNAVAILABLE", "DEADLINE_EXCEEDED")):
+        print(
+            f"t2t: error: Lost contact with another host ({str(error)[:200]}). Run the same "
+            "command again to resume from the last checkpoint.",
+            file=sys.stderr,
+        )
+    else:
+        traceback.print_exception(error)
+    sys.stderr.flush()
+    os._exit(1)

@@ -1,0 +1,32 @@
+"""Settings for the whole process. They are the command's business, never an import's."""
+
+import contextlib
+import ctypes
+import os
+import sys
+
+from t2t_jax import storage
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning each step's buffers to the kernel, to be faulted in again."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):  # Not every libc has it.
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_MMAP_MAX, 0)
+            mallopt(_M_TRIM_THRESHOLD, -1)
+            mallopt(_M_ARENA_MAX, 1)
+
+
+def configure_jax() -> None:
+    """Through the environment, so the user's own settings win. Call it before importing JAX."""
+    cache = storage.local_cache_dir() / "compiled"
+    if os.access(storage.nearest_existing(cache), os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    simulated = os.environ.get("JAX_NUM_CPU_DEVICES", "")
+    if simulated.isdecimal() and int(simulated) > 1:
+        # Simulated devices wait for one another, so each needs a thread even on few cores.
+        os.environ.setdefault("PJRT_NPROC", str(max(2 * int(simulated), os.cpu_count() or 1)))

@@ -1,0 +1,100 @@
+"""What a run has seen so far, and what follows from it. Each checkpoint stores it."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from t2t_jax.config import TrainConfig
+
+_MUCH_WORSE = 1.0  # In nats a token: 2.7 times the perplexity.
+_WORSE_IN_A_ROW = 3
+
+Ending = Literal["finished", "patience", "overfitted", "diverged"]
+
+
+@dataclass(frozen=True)
+class Validation:
+    step: int
+    loss: float
+    bleu: float
+    train_loss: float
+
+
+@dataclass
+class Window:
+    """Sums since the last logged step."""
+
+    loss: float = 0.0
+    tokens: int = 0
+    gradient_norm: float = 0.0
+    updates: int = 0
+
+
+@dataclass
+class History:
+    step: int = 0
+    seconds: float = 0.0
+    train_loss: float = 0.0  # A running average.
+    skipped: int = 0
+    skipped_in_a_row: int = 0
+    window: Window = field(default_factory=Window)
+    validations: list[Validation] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Self:
+        history = cls(**values)
+        history.window = Window(**values["window"])
+        history.validations = [Validation(**validation) for validation in values["validations"]]
+        return history
+
+    def add_step(self, loss: float, tokens: int, gradient_norm: float, applied: bool) -> None:
+        self.step += 1
+        self.skipped += not applied
+        self.skipped_in_a_row = 0 if applied else self.skipped_in_a_row + 1
+        if applied:
+            self.train_loss += (loss - self.train_loss) * max(0.1, 1 / self.step)
+            self.window.loss += loss * tokens
+            self.window.tokens += tokens
+            self.window.gradient_norm += gradient_norm
+            self.window.updates += 1
+
+    @property
+    def best(self) -> Validation | None:
+        """By BLEU, and by loss where that is a tie."""
+        return max(self.validations, key=lambda v: (v.bleu, -v.loss), default=None)
+
+    def ending(self, train: TrainConfig) -> Ending | None:
+        """Why the run is over, if it is."""
+        recent = self.validations[-_WORSE_IN_A_ROW:]
+        if len(recent) == _WORSE_IN_A_ROW and all(map(self._is_much_worse, recent)):
+            lowest = min(self.validations, key=lambda v: v.loss)
+            return "overfitted" if recent[-1].train_loss < lowest.train_loss else "diverged"
+        if train.steps is not None and self.step >= train.steps:
+            return "finished"
+        if train.patience and (best := self.best):
+            since_best = sum(v.step > best.step for v in self.validations)
+            return "patience" if since_best >= train.patience else None
+        return None
+
+    def to_average(self, saved: Iterable[int], train: TrainConfig, last: int) -> list[int]:
+        """The `last` sound checkpoints among the evenly spaced ones and the one at this step.
+
+        Those that an interruption caused are left out, so that it does not change the model.
+        """
+        every = train.checkpoint_every
+        planned = (step for step in saved if step == self.step or (every and step % every == 0))
+        return sorted(filter(self._is_sound, planned))[-last:]
+
+    def _is_much_worse(self, validation: Validation) -> bool:
+        earlier = (v.loss for v in self.validations if v.step < validation.step)
+        return not validation.loss <= min(earlier, default=math.inf) + _MUCH_WORSE
+
+    def _is_sound(self, step: int) -> bool:
+        before = [v for v in self.validations if v.step <= step][-1:]
+        after = [v for v in self.validations if v.step >= step][:1]
+        return not any(map(self._is_much_worse, before + after))

@@ -1,0 +1,60 @@
+"""A rehearsal of a run at its real size: steps, a save, a resume and a beam search."""
+
+import statistics
+import string
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from t2t_jax import storage
+from t2t_jax.config import Config
+from t2t_jax.data.readers import write_lines
+from t2t_jax.decoding.translator import read_on_all_hosts, translator_for
+from t2t_jax.parallel import Layout, hardware, hosts
+from t2t_jax.progress import log
+from t2t_jax.training.metrics_log import read_records
+from t2t_jax.training.run import train
+
+_SAMPLE_LINES = 4
+
+
+def made_up_lines(vocab_size: int, seed: int) -> list[str]:
+    """Sentences of news length, with enough distinct words to fill the vocabulary."""
+    letters = np.random.default_rng(0).choice(list(string.ascii_lowercase), (vocab_size, 5))
+    words = np.array(["".join(word) for word in letters])
+    rng = np.random.default_rng(seed)
+    lengths = np.random.default_rng(0).integers(4, 24, max(vocab_size // 2, 2000))
+    return [" ".join(rng.choice(words, length)) for length in lengths]
+
+
+def smoke(config: Config) -> dict[str, Any]:
+    hosts.connect(config.parallel)
+    first, second = (1, 2) if hardware.on_cpu() else (20, 100)
+    storage.local_cache_dir().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".smoke-", dir=storage.local_cache_dir()) as temporary:
+        folder, run = Path(temporary), storage.locate(temporary) / "run"
+        values: dict[str, Any] = {"data.dataset": "", "train.minutes": None, "train.log_every": 1}
+        sides = [made_up_lines(config.vocab.size, seed) for seed in (1, 2)]
+        for split, count in (("train", None), ("dev", _SAMPLE_LINES), ("test", _SAMPLE_LINES)):
+            values[f"data.{split}"] = tuple(str(folder / f"{split}.{side}") for side in "ab")
+            for path, lines in zip(values[f"data.{split}"], sides, strict=True):
+                write_lines(path, lines[:count])
+        for steps in (first, second):
+            train(config.with_values({**values, "train.steps": steps}), run)
+        log.info(f"Translating with beam {config.decode.beam}")
+        translator = translator_for(read_on_all_hosts(run), Layout())
+        translated = translator.translate(sides[0][:_SAMPLE_LINES])
+        records = hosts.on_first(lambda: [r for r in read_records(run) if "loss" in r][first:])
+    per_step = statistics.median(record["seconds_per_step"] for record in records)
+    return {
+        "hardware": hardware.describe(),
+        "steps": second,
+        "translated": len(translated),
+        "seconds_per_step": per_step,
+        "target_tokens_per_second": statistics.median(
+            r["target_tokens_per_second"] for r in records
+        ),
+        "projected_seconds": per_step * config.train.steps if config.train.steps else None,
+    }

@@ -1,0 +1,120 @@
+"""One update, as pure functions of arrays."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from t2t_jax.config import TrainConfig
+from t2t_jax.model.dropout import Noise, row_noise
+from t2t_jax.model.transformer import Transformer, Variables
+from t2t_jax.parallel import AXIS, Layout
+from t2t_jax.tokens import Batch
+from t2t_jax.training.loss import cross_entropy
+from t2t_jax.training.optimizer import adam
+
+
+class State(NamedTuple):
+    variables: Variables
+    optimizer: Any
+
+
+class Share(NamedTuple):
+    """One device's part of an update."""
+
+    microbatches: Batch  # With a leading axis of microbatches.
+    wants_stop: Int[Array, ""]  # Rides along, so that hosts agree on a last step at no cost.
+
+
+class Controls(NamedTuple):
+    seed: UInt32[Array, ""]
+    step: UInt32[Array, ""]
+    learning_rate: Float[Array, ""]
+
+
+class Sums(NamedTuple):
+    """Totals over the whole batch."""
+
+    gradients: Any
+    loss: Float[Array, ""]
+    tokens: Int[Array, ""]
+    stop_requests: Int[Array, ""]
+    statistics: Variables  # Batch norm's new running statistics, equal on all devices.
+
+
+class Metrics(NamedTuple):
+    loss: Float[Array, ""]  # Per target token.
+    tokens: Int[Array, ""]
+    gradient_norm: Float[Array, ""]
+    applied: Bool[Array, ""]
+    stop: Bool[Array, ""]
+
+
+def summed_loss(
+    logits: Float[Array, "rows n vocab"], batch: Batch, smoothing: float
+) -> Float[Array, ""]:
+    losses = cross_entropy(logits, batch.target.ids, smoothing)
+    return jnp.where(batch.target.segments > 0, losses, 0).sum()
+
+
+def gradient_sums(
+    model: Transformer, train: TrainConfig, variables: Variables, share: Share, controls: Controls
+) -> Sums:
+    """Runs on every device. It ends in the update's only reduction over devices."""
+
+    def loss_of(params: Any, batch: Batch) -> tuple[Float[Array, ""], Variables]:
+        noise: Noise = row_noise(controls.seed, controls.step, batch.row)
+        logits, statistics = model.apply(
+            {**variables, "params": params},
+            batch.source,
+            batch.target,
+            noise,
+            mutable="batch_stats",
+        )
+        return summed_loss(logits, batch, train.label_smoothing), dict(statistics)
+
+    def of_microbatch(batch: Batch) -> Any:
+        return jax.value_and_grad(loss_of, has_aux=True)(variables["params"], batch)
+
+    def accumulate(total: Any, batch: Batch) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, of_microbatch(batch)), None
+
+    batches = share.microbatches
+    if len(batches.row) == 1:
+        total = of_microbatch(jax.tree.map(lambda x: x[0], batches))
+    else:
+        zero = (jnp.float32(0), {}), jax.tree.map(jnp.zeros_like, variables["params"])
+        total, _ = jax.lax.scan(accumulate, zero, batches)
+    (loss, statistics), gradients = total
+    tokens = (batches.target.segments > 0).sum()
+    return Sums(*jax.lax.psum((gradients, loss, tokens, share.wants_stop), AXIS), statistics)
+
+
+def update(
+    train: TrainConfig, state: State, sums: Sums, controls: Controls
+) -> tuple[State, Metrics]:
+    params = state.variables["params"]
+    gradients = jax.tree.map(lambda g: g * (1 / sums.tokens), sums.gradients)
+    direction, optimizer = adam(train).update(gradients, state.optimizer, params)
+    params = jax.tree.map(lambda p, d: p - controls.learning_rate * d, params, direction)
+    new = State({**sums.statistics, "params": params}, optimizer)
+
+    norm = optax.tree.norm(gradients)
+    finite = jnp.isfinite(sums.loss) & jnp.isfinite(norm)
+    state = jax.tree.map(functools.partial(jnp.where, finite), new, state)
+    return state, Metrics(
+        sums.loss / sums.tokens, sums.tokens, norm, finite, sums.stop_requests > 0
+    )
+
+
+def initial_state(train: TrainConfig, variables: Variables) -> State:
+    return State(variables, adam(train).init(variables["params"]))
+
+
+def make_step(model: Transformer, train: TrainConfig, layout: Layout, state: State) -> Any:
+    """`(state, shares, controls) -> (state, metrics)` on all devices. `state` gives the shapes."""
+    gradients = functools.partial(gradient_sums, model, train)
+    return layout.lift_step(gradients, functools.partial(update, train), state)

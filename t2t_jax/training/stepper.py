@@ -1,0 +1,126 @@
+"""Runs the compiled step on the devices, and keeps them fed."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from flax import serialization
+
+from t2t_jax.checkpoint.checkpoints import OPTIMIZER, WEIGHTS, Arrays
+from t2t_jax.config import Config
+from t2t_jax.data.batches import Batches
+from t2t_jax.errors import UserError
+from t2t_jax.model.transformer import Transformer, initial_variables, variable_shapes
+from t2t_jax.parallel import Layout, hardware
+from t2t_jax.progress import gigabytes
+from t2t_jax.tokens import Batch, Tokens
+from t2t_jax.training import cost
+from t2t_jax.training.step import Controls, Metrics, Share, State, initial_state, make_step
+
+
+def model_for(config: Config, vocab_size: int) -> Transformer:
+    precision = hardware.training_precision(config.train.precision)
+    return Transformer(config.model, vocab_size, precision, config.train.remat)
+
+
+def state_shapes(config: Config, model: Transformer) -> State:
+    return jax.eval_shape(functools.partial(initial_state, config.train), variable_shapes(model))
+
+
+def lower_step(config: Config, model: Transformer, layout: Layout, accumulate: int) -> Any:
+    """The training step for `layout`, ready to compile. Its devices need not be present."""
+
+    def shaped(shape: tuple[int, ...], dtype: Any, sharding: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
+
+    state = state_shapes(config, model)
+    rows = (layout.size, accumulate, cost.rows_per_microbatch(config, layout.size, accumulate))
+    tokens = Tokens(*[shaped((*rows, cost.row_length(config)), np.int32, layout.split)] * 3)
+    return make_step(model, config.train, layout, state).lower(
+        jax.tree.map(lambda x, s: shaped(x.shape, x.dtype, s), state, layout.state_sharding(state)),
+        Share(
+            Batch(tokens, tokens, shaped(rows, np.int32, layout.split)),
+            shaped(rows[:1], np.int32, layout.split),
+        ),
+        Controls(
+            *(shaped((), dtype, layout.whole) for dtype in (np.uint32, np.uint32, np.float32))
+        ),
+    )
+
+
+def bytes_needed(compiled: Any) -> int:
+    """On each device. Donated inputs become the outputs and count once."""
+    sizes = compiled.memory_analysis()
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return held + sizes.temp_size_in_bytes
+
+
+class Stepper:
+    """Owns the training state. Calls return before the devices finish, so the host runs ahead."""
+
+    def __init__(
+        self, config: Config, model: Transformer, batches: Batches, layout: Layout, accumulate: int
+    ) -> None:
+        self._config, self._model, self._batches, self._layout = config, model, batches, layout
+        self._accumulate = accumulate
+        self.rows_each = cost.rows_per_microbatch(config, layout.size, accumulate)
+        own = layout.own_rows(layout.size * accumulate * self.rows_each)
+        self._own_rows = own.reshape(len(own), accumulate, self.rows_each)
+        with self.explaining_memory():
+            self._step = lower_step(config, model, layout, accumulate).compile()
+        # A CPU gives no error when it runs out: the kernel just kills the process.
+        if hardware.on_cpu() and (needed := bytes_needed(self._step)) > hardware.device_memory():
+            raise self._out_of_memory(f" The step needs {gigabytes(needed)} on each.")
+
+    def start(self, restored: dict[str, Arrays] | None) -> None:
+        """From a checkpoint's items, or from new weights."""
+        if restored:
+            empty = state_shapes(self._config, self._model).optimizer
+            state = State(
+                restored[WEIGHTS], serialization.from_state_dict(empty, restored[OPTIMIZER])
+            )
+        else:
+            variables = initial_variables(self._model, self._config.train.seed)
+            state = initial_state(self._config.train, variables)
+        with self.explaining_memory():
+            self.state = self._layout.place_state(state)
+
+    def __call__(self, step: int, learning_rate: float, wants_stop: bool) -> Metrics:
+        own = self._own_rows
+        batch = self._batches.at(step, own.ravel())
+        batch = jax.tree.map(lambda x: x.reshape(*own.shape, *x.shape[1:]), batch)
+        share = self._layout.place_rows(Share(batch, np.full(len(own), wants_stop, np.int32)))
+        seed = self._config.train.seed
+        controls = Controls(np.uint32(seed), np.uint32(step), np.float32(learning_rate))  # type: ignore[arg-type]
+        self.state, metrics = self._step(self.state, share, controls)
+        return metrics
+
+    def snapshot(self) -> dict[str, Arrays]:
+        """A checkpoint's items, copied to the host. Every host must call it."""
+        state = self._layout.fetch(self.state)
+        return {WEIGHTS: state.variables, OPTIMIZER: serialization.to_state_dict(state.optimizer)}
+
+    @contextlib.contextmanager
+    def explaining_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            raise self._out_of_memory("") from error
+
+    def _out_of_memory(self, detail: str) -> UserError:
+        remedy = f"Try --set train.accumulate={2 * self._accumulate}, which changes only memory."
+        if self._config.model.norm == "batch":
+            remedy = (
+                "Batch norm cannot accumulate, so lower train.batch_tokens or set train.remat=true."
+            )
+        elif self.rows_each == 1:
+            remedy = (
+                "train.accumulate can do no more, so set train.remat=true or "
+                "parallel.strategy=fsdp, or choose a smaller model."
+            )
+        return UserError(f"The devices are out of memory.{detail} {remedy}")
