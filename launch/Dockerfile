@@ -1,0 +1,24 @@
+# From the root of the checkout:
+#   docker build --file launch/Dockerfile --tag t2t-jax .
+# JAX's wheels bring CUDA or libtpu, so the host needs only its driver.
+FROM python:3.12-slim-bookworm
+
+# cuda, tpu or cpu
+ARG ACCELERATOR=cuda
+# Set to tfds to add TensorFlow, which only building WMT14 needs.
+ARG EXTRA=
+
+WORKDIR /opt/t2t-jax
+COPY . .
+RUN export PIP_NO_CACHE_DIR=1 \
+    && scripts/make_env.sh .venv \
+    && if [ -n "$EXTRA" ]; then \
+        .venv/bin/pip install --constraint requirements-extras.txt --editable ".[$EXTRA]"; \
+    fi
+
+# Mount a folder on /work, and runs, downloads and prepared data outlive the container.
+ENV PATH=/opt/t2t-jax/.venv/bin:$PATH XDG_CACHE_HOME=/work/.cache
+WORKDIR /work
+# No shell in between, so that `docker stop` reaches training and it saves.
+ENTRYPOINT ["t2t"]
+CMD ["--help"]

@@ -1,0 +1,79 @@
+"""A small checkout, and a PATH on which no real cloud tool, installer or scheduler can be found."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HARMLESS = """awk bash cat chmod cmp cp dirname env flock git grep gzip mkdir mktemp rm setsid sh
+    sleep sort tail tar touch true"""
+
+
+class Sandbox:
+    awkward = "a b 'c' \"d\" $(touch pwned) `touch pwned` $HOME;\\ * & ü\nx"
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.bin, self.cloud, self.checkout = folder / "bin", folder / "cloud", folder / "my repo"
+        self.bin.mkdir()
+        self.cloud.mkdir()
+        for name in HARMLESS.split():
+            if not (program := shutil.which(name)):
+                pytest.skip(f"The workers' side needs {name}.")
+            (self.bin / name).symlink_to(program)
+        for name in ("launch", "configs"):
+            shutil.copytree(ROOT / name, self.checkout / name)
+        (self.checkout / ".gitignore").write_text("/private*\n")
+        self.env = {"PATH": str(self.bin), "CLOUD": str(self.cloud), "HOME": str(folder)}
+        self.env |= {"RUN": "gs://bucket/run", "T2T_POLL_SECONDS": "0.05"}
+        self.run("git", "init", "--quiet")
+
+    def program(self, name, body):
+        path = self.bin / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.write_text(f"#!/usr/bin/env bash\n{body}\n")
+        path.chmod(0o755)
+
+    def recorder(self, name, then=""):
+        """A program whose calls `calls` returns, by worker."""
+        log = f'"$CLOUD/{Path(name).name}${{WORKER:-}}.calls"'
+        self.program(name, f"printf '%s\\0' \"$@\" $'\\1' >>{log}\n{then}")
+
+    def calls(self, name):
+        log = self.cloud / f"{name}.calls"
+        calls = log.read_text().split("\1\0")[:-1] if log.exists() else []
+        return [call.split("\0")[:-1] for call in calls]
+
+    def add_gcloud(self):
+        script = Path(__file__).with_name("fake_gcloud.py")
+        self.program("gcloud", f'exec {shlex.join([sys.executable, "-IS", str(script)])} "$@"')
+
+    def start(self, *command, **env):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        return subprocess.Popen(
+            command, cwd=self.checkout, env=self.env | env, text=True, process_group=0, **pipes
+        )
+
+    def run(self, *command, status=0, **env):
+        return self.finish(self.start(*command, **env), status)
+
+    def finish(self, process, status=0):
+        try:
+            out, err = process.communicate(timeout=120)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, 9)
+            raise
+        assert process.returncode == status, out + err
+        assert not list(self.folder.rglob("pwned"))
+        return subprocess.CompletedProcess(process.args, status, out, err)
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    return Sandbox(tmp_path)
