@@ -1,0 +1,111 @@
+"""What launch/gpu.sh asks for, as SkyPilot's own command line and task parser read it."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+VERSION = "0.14.1"
+VENV = ROOT / ".venv-skypilot"  # Its pins and ours need not agree.
+AWKWARD = "a b 'c' \"d\" $(e) `f` $HOME = ü"
+
+# Runs `sky` up to the call that would go to its API server, and prints that call.
+PARSE = """
+import json, sys
+
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        raise SystemExit(f"The parser tried to use the network: {arguments}")
+
+sys.addaudithook(refuse)
+import sky.jobs
+from sky.client.cli import command
+
+def show_launch(dag, name, *_, **__):
+    [task] = dag.tasks
+    print(json.dumps(task.to_yaml_config()))
+    sys.exit()
+
+if sys.argv[2] == "launch":
+    sky.jobs.launch = show_launch
+else:
+    command.jobs.commands[sys.argv[2]].callback = lambda **given: print(json.dumps(given))
+command.cli(sys.argv[1:])
+"""
+
+
+@pytest.fixture(scope="module")
+def python():
+    installed = VENV / f".installed-{VERSION}"
+    if not installed.exists():
+        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
+        subprocess.run([VENV / "bin/pip", "install", "-q", f"skypilot=={VERSION}"], check=True)
+        installed.touch()
+    return VENV / "bin/python"
+
+
+@pytest.fixture
+def sky(python, tmp_path):
+    def parse(*arguments):
+        # With no PATH and an empty home, it finds neither a cloud's tools nor credentials.
+        env = {"PATH": "", "HOME": str(tmp_path), "SKYPILOT_DISABLE_USAGE_COLLECTION": "1"}
+        command = [python, "-c", PARSE, *arguments]
+        return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+
+    return parse
+
+
+@pytest.fixture
+def launcher(sky, monkeypatch):
+    def parse(*arguments):
+        monkeypatch.setenv("CONFIG", "big")
+        monkeypatch.setenv("RUN", f"gs://bucket/{AWKWARD}")
+        line = subprocess.check_output([ROOT / "launch/gpu.sh", "--dry-run", *arguments], text=True)
+        result = sky(*shlex.split(line)[1:])
+        assert result.returncode == 0, result.stdout + result.stderr
+        return json.loads(result.stdout.splitlines()[-1])
+
+    return parse
+
+
+def test_every_option_arrives(launcher):
+    options = ["--set", AWKWARD]
+    machines = ["--spot", "--nodes=2", "--gpus=H100:8", "--infra=gcp/us-central1"]
+    task = launcher("all", *machines, "--name=mine", "--yes", "--", *options)
+    assert (task["name"], task["num_nodes"], task["workdir"]) == ("mine", 2, ".")
+    resources = task["resources"]
+    assert resources["use_spot"]
+    assert resources["accelerators"] == {"H100": 8}
+    assert resources["infra"] == "gcp/us-central1"
+    assert resources["job_recovery"]["max_restarts_on_errors"] == 2
+    assert shlex.split(task["envs"].pop("TRAIN_OPTIONS")) == options
+    assert task["envs"] == {
+        "CONFIG": "big",
+        "RUN": f"gs://bucket/{AWKWARD}",
+        "T2T_CACHE_DIR": "gs://bucket/t2t-cache",
+    }
+
+
+def test_the_default_is_one_machine_on_any_cloud(launcher):
+    task = launcher("all")
+    assert task["num_nodes"] == 1
+    assert task["envs"]["TRAIN_OPTIONS"] == ""
+    assert task["resources"]["accelerators"] == {"A100": 8}
+    assert not task["resources"].get("use_spot")
+    assert task["resources"].get("infra") in (None, "*")
+
+
+def test_the_other_actions(launcher):
+    assert launcher("logs")["name"] == "t2t-jax"
+    assert {"name": "t2t-jax", "yes": True}.items() < launcher("delete", "--yes").items()
+    assert launcher("status")
+
+
+def test_the_task_refuses_to_start_without_a_run(sky):
+    result = sky("jobs", "launch", "launch/skypilot.yaml")
+    assert result.returncode != 0
+    assert "'RUN'" in result.stderr
