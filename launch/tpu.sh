@@ -117,6 +117,7 @@ create() {
     esac
     billed=true
     if [ "$now" = ABSENT ]; then
+        created=true
         tpus queued-resources create "$name" "--node-id=$name" "--accelerator-type=$type" \
             "--runtime-version=$runtime" ${spot:+"$spot"} \
             ${account:+"--service-account=$account"} || return
@@ -186,7 +187,8 @@ all() {
             *) break ;; # Refused, or deleted on purpose.
         esac
     done
-    $keep || delete
+    # A TPU that was here before may have failed because it is someone else's.
+    if ! $keep && { $created || [ $status = 0 ]; }; then delete; fi
     return $status
 }
 
@@ -201,7 +203,7 @@ goodbye() {
     say "What is in a bucket is billed until you remove it, with gcloud storage rm --recursive."
 }
 
-billed=true
+billed=true created=false
 scratch=$(mktemp -d)
 trap goodbye EXIT
 trap 'exit 130' INT

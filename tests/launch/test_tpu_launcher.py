@@ -133,6 +133,14 @@ def test_a_failed_install_leaves_a_tpu_only_on_request(box, keep):
     assert exists(box) == ("To stop paying" in result.stderr) == bool(keep)
 
 
+@pytest.mark.parametrize("status", [0, 2])
+def test_a_tpu_that_was_there_before_is_deleted_only_after_success(box, status):
+    box.program("t2t", f"exit {status}")
+    box.run(*command("create"))
+    result = box.run(*command("all"), status=status)
+    assert exists(box) == ("To stop paying" in result.stderr) == bool(status)
+
+
 @pytest.mark.parametrize(("file", "text"), [("refuse", ""), ("grant", "ACCEPTED\nFAILED")])
 def test_a_refused_request_is_not_repeated(box, file, text):
     (box.cloud / file).write_text(text)
