@@ -5,6 +5,7 @@ ARGS ?=
 RUN ?=
 # Recipes read these from the environment, so that no path is parsed as shell code.
 override RUN := $(value RUN)
+override CONFIG := $(value CONFIG)
 export RUN CONFIG
 
 BIN := $(VENV)/bin
@@ -21,7 +22,7 @@ define with_data
 endef
 
 .PHONY: help install demo train-multi30k data $(PRESETS:%=train-%) train eval-bleu smoke \
-	launch-tpu launch-gpu test lint test-tpu test-launch test-install drill ablations lock
+	launch-tpu launch-gpu test lint test-tpu test-launch test-install drill ablations docs lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-16s%s\n", $$1, $$2 }'
@@ -88,6 +89,9 @@ drill: $(ENV) ## Kill training at random moments, and check that nothing is lost
 
 ablations: $(DEV) ## Train each variant on Multi30k, and write a table and a chart
 	$(BIN)/python benchmarks/ablations.py $(ARGS)
+
+docs: $(ENV) ## Write docs/settings.md from the config's own descriptions
+	$(BIN)/python -m scripts.settings_page > docs/settings.md
 
 lock: $(ENV) ## Pin the requirements anew from pyproject.toml
 	$(BIN)/pip install --quiet uv

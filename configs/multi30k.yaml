@@ -12,6 +12,7 @@ model:
   heads: 4
   dropout: 0.1
   norm_position: pre
+  positions: rotary
 train:
   minutes: 10
   batch_tokens: 1536
@@ -19,3 +20,6 @@ train:
   warmup_steps: 200
   schedule: to_zero
   average_last: 3
+decode:
+  alpha: 1.2  # With the paper's 0.6, this model's output is a tenth too short.
+  extra_length: 20

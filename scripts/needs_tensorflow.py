@@ -8,6 +8,7 @@ from t2t_jax.cli.parser import build_parser, config_from
 from t2t_jax.data import sources
 from t2t_jax.data.prepare import prepared_folder
 from t2t_jax.errors import UserError
+from t2t_jax.parallel.hardware import installed_accelerator
 from t2t_jax.progress import show_messages
 from t2t_jax.training.setup import warn_if_slow
 
@@ -16,7 +17,8 @@ try:
     lacking = sources.needs_tfds(config.data) and not importlib.util.find_spec("tensorflow")
     if lacking and not storage.kind_of(prepared_folder(config)):
         show_messages()
-        if sys.argv[1] == "train":
+        # On a pod, starting JAX here would wait for the other workers.
+        if sys.argv[1] == "train" and not installed_accelerator():
             warn_if_slow(config)  # Before a large install, not after it.
         print("yes")
 except UserError:

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import json
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +25,7 @@ from t2t_jax.progress import log
 
 def run(arguments: argparse.Namespace) -> None:
     process.keep_freed_memory()
-    hosts.connect(ParallelConfig())
-    if not hosts.is_first():
-        log.setLevel(logging.ERROR)
+    process.join_hosts(ParallelConfig())
     job = hosts.on_first(lambda: _read_test_set(arguments))
     saved = read_on_all_hosts(arguments.model)
     options = {key: getattr(arguments, key) for key in ("beam", "alpha", "batch_size", "precision")}

@@ -2,10 +2,13 @@
 
 import contextlib
 import ctypes
+import logging
 import os
 import sys
 
 from t2t_jax import storage
+from t2t_jax.config import ParallelConfig
+from t2t_jax.progress import log
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -18,6 +21,19 @@ def keep_freed_memory() -> None:
             mallopt(_M_MMAP_MAX, 0)
             mallopt(_M_TRIM_THRESHOLD, -1)
             mallopt(_M_ARENA_MAX, 1)
+
+
+def join_hosts(config: ParallelConfig) -> None:
+    """Connects to the job's other processes, if any, and leaves the talking to the first."""
+    from t2t_jax.parallel import hosts  # It imports JAX, which `configure_jax` must precede.
+
+    hosts.connect(config)
+    if hosts.are_several():
+        # Gloo greets on standard output, where it would spoil a result.
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+    if not hosts.is_first():
+        log.setLevel(logging.ERROR)
 
 
 def configure_jax() -> None:

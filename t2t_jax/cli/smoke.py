@@ -13,6 +13,7 @@ from t2t_jax.training.smoke import smoke
 def run(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     process.keep_freed_memory()
+    process.join_hosts(config.parallel)
     result = smoke(config)
     if not hosts.is_first():
         return

@@ -1,5 +1,6 @@
 """Lines and sentence pairs from plain or gzipped text files."""
 
+import codecs
 import gzip
 import hashlib
 import io
@@ -61,8 +62,10 @@ def line_blocks(stream: io.BufferedIOBase, name: PathLike) -> Iterator[list[str]
 def _decode(block: bytes, name: PathLike, lines_before: int) -> list[str]:
     if lines_before == 0 and b"\0" in block[:4]:  # UTF-16 can pass for UTF-8 full of NULs.
         raise UserError(f"{name} is UTF-16 or binary. Save it as UTF-8 text.")
+    if lines_before == 0:
+        block = block.removeprefix(codecs.BOM_UTF8)
     try:
-        text = block.decode("utf-8-sig" if lines_before == 0 else "utf-8")
+        text = block.decode()
     except UnicodeDecodeError as error:
         line = lines_before + block.count(b"\n", 0, error.start) + 1
         raise UserError(f"{name}, line {line:,} is not UTF-8. Save it as UTF-8 text.") from None

@@ -12,7 +12,6 @@ from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, ParallelConfig, parse_config, to_yaml
 from t2t_jax.data import prepared
 from t2t_jax.data.batches import Batches
-from t2t_jax.data.prepare import prepare
 from t2t_jax.errors import UserError
 from t2t_jax.parallel import Layout, hardware, hosts
 from t2t_jax.progress import log
@@ -61,9 +60,7 @@ def _open(config: Config, run: RunFolder, layout: Layout, locks: ExitStack) -> d
     if resuming:
         config = setup.continued(config, run)
     setup.warn_if_slow(config)
-    data = prepared.open_prepared(prepared.local_copy(prepare(config)))
-    if resuming:
-        setup.require_same_data(config, run, data)
+    data = setup.same_data_again(config, run) if resuming else setup.data_for(config)
     config = setup.resolved(config, data)
     vocab_size = data.vocabulary.size
     parameters = cost.count_parameters(config, vocab_size)

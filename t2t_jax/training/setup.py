@@ -8,7 +8,8 @@ from t2t_jax import storage
 from t2t_jax.checkpoint.checkpoints import Checkpoints
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, differences
-from t2t_jax.data.prepared import Prepared
+from t2t_jax.data.prepare import prepare
+from t2t_jax.data.prepared import VOCABULARY, Prepared, local_copy, open_prepared
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
 from t2t_jax.parallel import hardware
@@ -45,7 +46,9 @@ def continued(config: Config, run: RunFolder) -> Config:
         kept["train.precision"] = stored.train.precision
     if config.train.steps is None and config.train.minutes == stored.train.minutes:
         kept["train.steps"] = stored.train.steps
-    config = with_absolute_paths(config.with_values(kept))
+    config = with_absolute_paths(
+        dataclasses.replace(config, preset=stored.preset).with_values(kept)
+    )
     changes = {
         k: f"{k} was {a} and is now {b}" for k, (a, b) in differences(stored, config).items()
     }
@@ -58,15 +61,23 @@ def continued(config: Config, run: RunFolder) -> Config:
     return config
 
 
-def require_same_data(config: Config, run: RunFolder, data: Prepared) -> None:
+def data_for(config: Config) -> Prepared:
+    return open_prepared(local_copy(prepare(config)))
+
+
+def same_data_again(config: Config, run: RunFolder) -> Prepared:
+    """The data that the run began with. Refuses another corpus."""
+    data = data_for(config)
+    if Vocabulary(run.vocabulary()).pieces() != data.vocabulary.pieces():
+        # Another release of SentencePiece may learn other pieces from the same text.
+        data = data_for(config.with_values({"vocab.type": str(run.path / VOCABULARY)}))
     if run.data_fingerprint() != data.summary.fingerprint:
         changed = [key for key in differences(run.config(), config) if key.startswith("data.")]
-        what = f"training corpus ({', '.join(changed) or 'the content of its files'} changed)"
-    elif Vocabulary(run.vocabulary()).pieces() != data.vocabulary.pieces():
-        what = "vocabulary"
-    else:
-        return
-    raise UserError(f"{run.path} was trained with another {what}. Choose another --out.")
+        raise UserError(
+            f"{run.path} was trained with another training corpus "
+            f"({', '.join(changed) or 'the content of its files'} changed). Choose another --out."
+        )
+    return data
 
 
 def with_absolute_paths(config: Config) -> Config:

@@ -30,7 +30,9 @@ def state_shapes(config: Config, model: Transformer) -> State:
     return jax.eval_shape(functools.partial(initial_state, config.train), variable_shapes(model))
 
 
-def lower_step(config: Config, model: Transformer, layout: Layout, accumulate: int) -> Any:
+def lower_step(
+    config: Config, model: Transformer, layout: Layout, accumulate: int, platform: str | None = None
+) -> Any:
     """The training step for `layout`, ready to compile. Its devices need not be present."""
 
     def shaped(shape: tuple[int, ...], dtype: Any, sharding: Any) -> jax.ShapeDtypeStruct:
@@ -39,7 +41,8 @@ def lower_step(config: Config, model: Transformer, layout: Layout, accumulate: i
     state = state_shapes(config, model)
     rows = (layout.size, accumulate, cost.rows_per_microbatch(config, layout.size, accumulate))
     tokens = Tokens(*[shaped((*rows, cost.row_length(config)), np.int32, layout.split)] * 3)
-    return make_step(model, config.train, layout, state).lower(
+    step = make_step(model, config.train, layout, state)
+    arguments = (
         jax.tree.map(lambda x, s: shaped(x.shape, x.dtype, s), state, layout.state_sharding(state)),
         Share(
             Batch(tokens, tokens, shaped(rows, np.int32, layout.split)),
@@ -49,6 +52,9 @@ def lower_step(config: Config, model: Transformer, layout: Layout, accumulate: i
             *(shaped((), dtype, layout.whole) for dtype in (np.uint32, np.uint32, np.float32))
         ),
     )
+    if platform:
+        return step.trace(*arguments).lower(lowering_platforms=(platform,))
+    return step.lower(*arguments)
 
 
 def bytes_needed(compiled: Any) -> int:

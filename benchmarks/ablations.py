@@ -1,0 +1,148 @@
+"""Trains each variant on Multi30k for the same number of steps; writes one table and one chart.
+
+    python benchmarks/ablations.py [--out runs/ablations] [--steps N] [--only NAME ...]
+
+Everything is scored on the validation set. An interrupted sweep goes on where it stopped.
+"""
+
+import argparse
+import json
+import math
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+from t2t_jax.checkpoint.model_folder import read_config
+from t2t_jax.cli import process
+from t2t_jax.data.prepare import prepare
+from t2t_jax.data.prepared import split_files
+from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.decoding.translator import Translator
+from t2t_jax.evaluation.bleu import bleu_metric
+from t2t_jax.training.cost import count_parameters
+
+Row = dict[str, Any]
+
+STEPS = 800
+SEEDS = (1, 2, 3)
+# Group, name, and the settings that differ from configs/ablation.yaml.
+VARIANTS = [
+    ("Vocabulary", "unigram", "vocab.type=unigram"),
+    ("Vocabulary", "words", "vocab.type=word"),
+    (
+        "Vocabulary",
+        "characters",
+        "vocab.type=char data.max_length=160 train.row_length=160 decode.extra_length=60",
+    ),
+    ("Norm", "RMS norm", "model.norm=rms"),
+    ("Norm", "batch norm", "model.norm=batch"),
+    ("Positions", "learned", "model.positions=learned"),
+    ("Positions", "relative", "model.positions=relative"),
+    ("Positions", "rotary", "model.positions=rotary"),
+    ("Attention", "window r = 3", "model.attention_window=3"),
+    ("Layers", "untied embeddings", "model.tie_embeddings=false"),
+    ("Layers", "GELU", "model.activation=gelu"),
+    ("Layers", "gated (SwiGLU)", "model.activation=swish model.gated=true"),
+    ("Layers", "3 + 1 layers", "model.encoder_layers=3 model.decoder_layers=1"),
+    ("Regularisation", "no label smoothing", "train.label_smoothing=0"),
+    ("Regularisation", "no dropout", "model.dropout=0"),
+    (
+        "Regularisation",
+        "attention and activation dropout",
+        "model.attention_dropout=0.1 model.activation_dropout=0.1",
+    ),
+]
+SEARCHES = [(1, 0.6), (2, 0.6), (8, 0.6), (4, 0.0), (4, 1.0)]
+
+
+def train(run: Path, steps: int, settings: list[str]) -> None:
+    command = ["train", "ablation", f"--out={run}", f"--steps={steps}"]
+    command += [f"--set={setting}" for setting in settings]
+    subprocess.run([sys.executable, "-m", "t2t_jax", *command], check=True)
+
+
+def measure(run: Path, beam: int | None = None, alpha: float | None = None) -> Row:
+    config = read_config(run)
+    sources, references = zip(*split_files(prepare(config), "dev").pairs(), strict=True)
+    translations = Translator.load(run).translate(sources, beam=beam, alpha=alpha, split=False)
+    row: Row = {"bleu": bleu_metric("de").corpus_score(translations, [references]).score}
+    if beam:
+        return row
+    records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    vocabulary = Vocabulary((run / "vocab.model").read_bytes())
+    # Per word, so that vocabularies that cut the same text differently can be compared.
+    pieces = sum(
+        min(len(ids) + 1, config.train.row_length) for ids in vocabulary.encode(references)
+    )
+    words = sum(len(line.split()) + 1 for line in references)
+    speeds = [record["target_tokens_per_second"] for record in records if "loss" in record]
+    return row | {
+        "parameters": count_parameters(config, vocabulary.size),
+        "speed": statistics.median(speeds),
+        "perplexity": math.exp(records[-1]["dev_loss"] * pieces / words),
+    }
+
+
+def sweep(out: Path, steps: int, only: list[str] | None) -> list[Row]:
+    baselines = [("Baseline", f"seed {seed}", f"train.seed={seed}") for seed in SEEDS]
+    jobs = [(group, name, settings.split(), ()) for group, name, settings in baselines + VARIANTS]
+    jobs += [("Search", f"beam {k}, α {a}", ["train.seed=1"], (k, a)) for k, a in SEARCHES]
+    rows = []
+    for group, name, settings, search in jobs:
+        if only and name not in only:
+            continue
+        run = out / f"{steps}-{settings[0]}"
+        result = run / f"ablation{''.join(f'-{value}' for value in search)}.json"
+        if not result.exists():
+            if not (run / "model").exists():
+                train(run, steps, settings)
+            result.write_text(json.dumps(measure(run, *search)))
+        rows.append({"group": group, "name": name, **json.loads(result.read_text())})
+        print(rows[-1], file=sys.stderr, flush=True)
+    return rows
+
+
+def table(rows: list[Row]) -> str:
+    lines = [
+        "| Group | Variant | Parameters | Target tokens/s | Perplexity per word | BLEU |",
+        "|---|---|--:|--:|--:|--:|",
+    ]
+    formats = {"parameters": ",", "speed": ",.0f", "perplexity": ".1f", "bleu": ".1f"}
+    for row in rows:
+        cells = [format(row[key], spec) if key in row else "" for key, spec in formats.items()]
+        lines.append(f"| {' | '.join([row['group'], row['name'], *cells])} |")
+    return "\n".join([*lines, ""])
+
+
+def chart(rows: list[Row], path: Path) -> None:
+    figure, axes = plt.subplots(figsize=(7, 1 + 0.24 * len(rows)), layout="constrained")
+    if seeds := [row["bleu"] for row in rows if row["group"] == "Baseline"]:
+        axes.axvspan(min(seeds), max(seeds), color="0.85", label="range of the baseline's seeds")
+        axes.legend(loc="lower left")
+    groups = list(dict.fromkeys(row["group"] for row in rows))
+    axes.scatter(
+        [row["bleu"] for row in rows],
+        [f"{row['group']}: {row['name']}" for row in rows],
+        c=[f"C{groups.index(row['group'])}" for row in rows],
+        zorder=2,
+    )
+    axes.set(xlabel="BLEU on the Multi30k validation set", ylim=(len(rows), -1))
+    axes.grid(axis="y", color="0.93")
+    figure.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("runs/ablations"))
+    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--only", nargs="+", metavar="NAME")
+    arguments = parser.parse_args()
+    process.keep_freed_memory()
+    results = sweep(**vars(arguments))
+    (arguments.out / "ablations.md").write_text(table(results))
+    chart(results, arguments.out / "ablations.png")
+    print(table(results))

@@ -1,0 +1,106 @@
+"""Search on tables of probabilities, where the right answer can be found by trying everything."""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from t2t_jax.decoding.search import Search, length_penalty, search
+
+VOCAB, EOS, LENGTH, ROWS = 4, 1, 5, 24
+WORDS = [token for token in range(VOCAB) if token != EOS]
+LIMITS = 1 + np.arange(ROWS) % LENGTH
+
+
+def tables(seed):
+    """Log-probabilities for each row and whole prefix, so a cache that loses its beam shows."""
+    logits = np.random.default_rng(seed).normal(0, 1.5, (ROWS, (VOCAB + 1) ** LENGTH, VOCAB))
+    logits[..., EOS] -= 1
+    return np.asarray(jax.nn.log_softmax(logits))
+
+
+def code_of(prefix):
+    return functools.reduce(lambda code, token: code * (VOCAB + 1) + token + 1, prefix, 0)
+
+
+def run(table, limits, beam, alpha, edit=None):
+    def step(cache, tokens, parents):
+        codes, started = cache
+        codes = jnp.take_along_axis(codes, parents, axis=1) * (VOCAB + 1) + (tokens + 1) * started
+        return jnp.asarray(table)[jnp.arange(len(table))[:, None], codes], (codes, jnp.int32(1))
+
+    cache = jnp.zeros((len(table), beam), jnp.int32), jnp.int32(0)
+    how = Search(beam, alpha, LENGTH, EOS, edit)
+    found = jax.jit(lambda limits: search(step, cache, limits, how))(limits)
+    best = [row[: row.index(EOS)] if EOS in row else None for row in found.tokens[:, 0].tolist()]
+    return best, np.asarray(found.scores[:, 0])
+
+
+def score_of(table, words, alpha):
+    tokens = [*words, EOS]
+    log_prob = sum(table[code_of(tokens[:i]), token] for i, token in enumerate(tokens))
+    return log_prob / ((5 + len(tokens)) / 6) ** alpha
+
+
+def brute_force(table, limit, alpha, words=WORDS):
+    outputs = (list(o) for n in range(limit) for o in itertools.product(words, repeat=n))
+    return max(outputs, key=lambda output: score_of(table, output, alpha))
+
+
+def plain_beam_search(table, limit, beam, alpha):
+    """The paper's search without arrays and without stopping early."""
+    live, finished = [([], 0.0)], []
+    for position in range(limit):
+        allowed = range(VOCAB) if position + 1 < limit else [EOS]
+        grown = [([*w, t], p + table[code_of(w), t]) for w, p in live for t in allowed]
+        grown = sorted(grown, key=lambda candidate: -candidate[1])[: 2 * beam]
+        finished += [words[:-1] for words, _ in grown if words[-1] == EOS]
+        live = [candidate for candidate in grown if candidate[0][-1] != EOS][:beam]
+    return max(finished, key=lambda output: score_of(table, output, alpha))
+
+
+def test_length_penalty():
+    np.testing.assert_allclose(length_penalty(np.array([1, 7, 19]), 0.6), [1, 2**0.6, 4**0.6])
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.6, 3.0])
+def test_a_wide_beam_equals_brute_force(alpha):
+    table = tables(0)
+    best, scores = run(table, LIMITS, beam=81, alpha=alpha)
+    assert best == [brute_force(*row, alpha) for row in zip(table, LIMITS, strict=True)]
+    expected = [score_of(*row, alpha) for row in zip(table, best, strict=True)]
+    np.testing.assert_allclose(scores, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("beam", [2, 3])
+def test_a_narrow_beam_equals_a_plain_implementation(beam):
+    table = tables(1)
+    best, _ = run(table, np.full(ROWS, LENGTH), beam, alpha=2.0)
+    assert best == [plain_beam_search(row, LENGTH, beam, 2.0) for row in table]
+
+
+def test_beam_one_is_greedy():
+    table = tables(2)
+    best, scores = run(table, LIMITS, beam=1, alpha=0.6)
+    for row, limit, found, score in zip(table, LIMITS, best, scores, strict=True):
+        words = []
+        while len(words) + 1 < limit and (token := row[code_of(words)].argmax()) != EOS:
+            words.append(token)
+        assert found == words
+        assert score == pytest.approx(score_of(row, words, 0.6), rel=1e-5)
+
+
+def test_stopping_early_loses_nothing_when_a_row_is_alone():
+    table = tables(3)
+    together, _ = run(table, np.full(ROWS, LENGTH), 2, alpha=3.0)
+    for row in range(6):
+        assert run(table[row : row + 1], np.array([LENGTH]), 2, alpha=3.0)[0] == [together[row]]
+
+
+def test_the_hook_bans_tokens():
+    table = tables(4)
+    best, _ = run(table, LIMITS, 16, 2.0, edit=lambda p, *_: p.at[..., 2].set(-jnp.inf))
+    assert best == [brute_force(*row, 2.0, [0, 3]) for row in zip(table, LIMITS, strict=True)]

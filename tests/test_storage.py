@@ -1,0 +1,29 @@
+import pytest
+
+from t2t_jax import UserError, storage
+
+
+def fail_half_way(target):
+    with target as opened:
+        opened.write(b"new") if hasattr(opened, "write") else (opened / "a").write_text("new")
+        raise KeyboardInterrupt
+
+
+def test_a_failed_write_leaves_the_old_file_and_folder(tmp_path):
+    with storage.new_folder(tmp_path / "folder", "model") as staging:
+        (staging / "a").write_text("old")
+    for target in (
+        storage.new_file(tmp_path / "folder/a"),
+        storage.new_folder(tmp_path / "folder", "x"),
+    ):
+        with pytest.raises(KeyboardInterrupt):
+            fail_half_way(target)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["a", "folder", "format.json"]
+    assert (tmp_path / "folder/a").read_text() == "old"
+    assert storage.kind_of(tmp_path / "folder") == "model"
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "format.json").write_text('{"kind": "model", "version": 99}')
+    with pytest.raises(UserError, match=r"version 99.*Upgrade"):
+        storage.kind_of(tmp_path)

@@ -1,0 +1,35 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+from t2t_jax import load_config
+from t2t_jax.training.loss import cross_entropy
+from t2t_jax.training.optimizer import learning_rate
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_loss_and_gradient_equal_optaxs(smoothing):
+    rng = np.random.default_rng(0)
+    logits, targets = rng.normal(100, 5, (3, 4, 7)).astype(np.float32), rng.integers(0, 7, (3, 4))
+    weights = rng.random((3, 4))
+    labels = optax.smooth_labels(jax.nn.one_hot(targets, 7), smoothing)
+    ours = jax.value_and_grad(lambda x: (weights * cross_entropy(x, targets, smoothing)).sum())
+    theirs = jax.value_and_grad(lambda x: (weights * optax.softmax_cross_entropy(x, labels)).sum())
+    for a, b in zip(ours(logits), theirs(logits), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "d_model"), [("base", 512), ("big", 1024)])
+def test_the_rate_is_equation_3(name, d_model):
+    for step in (1, 2, 3999, 4000, 4001, 100_000):
+        expected = d_model**-0.5 * min(step**-0.5, step * 4000**-1.5)
+        assert learning_rate(load_config(name), step) == pytest.approx(expected)
+
+
+def test_to_zero_holds_the_peak_for_half_the_run():
+    config = load_config(
+        "demo", ["train.steps=1000", "train.learning_rate=1", "train.warmup_steps=100"]
+    )
+    rates = [learning_rate(config, step) for step in (1, 100, 501, 751, 1000)]
+    assert rates == pytest.approx([0.01, 1, 1, 0.5, 0.002])

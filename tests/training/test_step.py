@@ -1,0 +1,158 @@
+"""One update is the same whatever carries it out."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from t2t_jax import UserError, load_config
+from t2t_jax.config import Config
+from t2t_jax.data.batches import Batches
+from t2t_jax.data.store import Sentences
+from t2t_jax.decoding.engine import Special, decode_rows
+from t2t_jax.model.transformer import variable_shapes
+from t2t_jax.parallel import Layout, hardware
+from t2t_jax.tokens import Tokens
+from t2t_jax.training import cost
+from t2t_jax.training.stepper import Stepper, lower_step, model_for
+from tests.support import random_sentences
+
+VOCAB, ROWS, LENGTH = 300, 13, 24
+SMALL = {
+    "model.encoder_layers": 1,
+    "model.decoder_layers": 1,
+    "model.d_model": 16,
+    "model.d_ff": 32,
+    "model.heads": 2,
+    "model.attention_dropout": 0.1,
+    "train.batch_tokens": ROWS * LENGTH,
+    "train.row_length": LENGTH,
+    "train.precision": "float32",
+}
+
+
+def stepper_for(devices=1, accumulate=1, strategy="pmap", changes=()):
+    config = Config().with_values(SMALL | dict(changes))
+    rng = np.random.default_rng(0)
+    sides = (Sentences.of(random_sentences(rng, 200, VOCAB, 12), 1) for _ in range(2))
+    layout = Layout(strategy, jax.devices()[:devices])
+    batches = Batches(*sides, ROWS, LENGTH, seed=1)
+    stepper = Stepper(config, model_for(config, VOCAB), batches, layout, accumulate)
+    stepper.start(None)
+    return stepper
+
+
+@functools.cache
+def trace(*arguments):
+    """Adam's first moment after one step, which is a tenth of the gradient, and eight losses."""
+    stepper = stepper_for(*arguments)
+    losses = [float(stepper(1, 0.01, False).loss)]
+    moment = jax.tree.leaves(stepper.snapshot()["optimizer"]["mu"])
+    losses += [float(stepper(step, 0.01, False).loss) for step in range(2, 9)]
+    return 10 * np.concatenate([leaf.ravel() for leaf in moment]), losses
+
+
+def assert_same(ours, theirs):
+    np.testing.assert_allclose(ours[0], theirs[0], atol=1e-5 * abs(theirs[0]).max())
+    np.testing.assert_allclose(ours[1], theirs[1], rtol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        (8, 1, "pmap"),
+        (6, 2, "pmap"),
+        (1, 5, "pmap"),
+        (8, 1, "mesh"),
+        (4, 2, "fsdp"),
+        (1, 1, "pmap", (("train.remat", True),)),
+    ],
+    ids=str,
+)
+def test_equals_one_device_with_dropout_on(how):
+    assert_same(trace(*how), trace())
+
+
+def test_batch_norm_on_eight_devices_equals_one():
+    changes = (("model.norm", "batch"),)
+    assert_same(trace(8, 1, "pmap", changes), trace(1, 1, "pmap", changes))
+
+
+def test_the_first_update_is_adams():
+    stepper = stepper_for()
+    before = stepper.snapshot()
+    metrics = stepper(1, 0.01, False)
+    after = stepper.snapshot()
+    flat = (
+        jax.tree.leaves(tree)
+        for tree in (before["weights"], after["weights"], after["optimizer"]["nu"])
+    )
+    old, new, second_moment = (np.concatenate([x.ravel() for x in leaves]) for leaves in flat)
+    gradient = trace()[0]
+    np.testing.assert_allclose(second_moment, 0.02 * gradient**2, rtol=1e-4, atol=1e-30)
+    np.testing.assert_allclose(old - new, 0.01 * gradient / (abs(gradient) + 1e-9), atol=1e-6)
+    assert float(metrics.gradient_norm) == pytest.approx(np.linalg.norm(gradient), rel=1e-4)
+
+
+def test_fsdp_shards_weights_and_moments_and_the_old_state_is_donated():
+    stepper = stepper_for(4, 2, "fsdp")
+    old = stepper.state.variables["params"]["embedding"]
+    stepper(1, 0.01, False)
+    for tree in (stepper.state.variables["params"], stepper.state.optimizer.nu):
+        assert tree["embedding"].addressable_data(0).shape == (VOCAB // 4, 16)
+    assert old.is_deleted()
+
+
+def test_an_update_that_is_not_finite_changes_nothing():
+    stepper = stepper_for()
+    broken = stepper.snapshot()
+    broken["weights"]["params"]["embedding"][5] = np.inf
+    stepper.start(broken)
+    assert not stepper(1, 0.01, False).applied
+    jax.tree.map(np.testing.assert_array_equal, stepper.snapshot(), broken)
+
+
+def test_too_little_memory_names_the_setting(monkeypatch):
+    with pytest.raises(UserError, match=r"train\.accumulate=2"), stepper_for().explaining_memory():
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes.")
+    monkeypatch.setattr(hardware, "device_memory", lambda: 1000)
+    with pytest.raises(UserError, match=r"out of memory.*train\.accumulate=2"):
+        stepper_for()
+
+
+@pytest.mark.parametrize("devices", [1, 6, 8])
+def test_accumulation_is_chosen_to_fit_and_covers_the_batch(devices):
+    config, memory = load_config("big"), 12 * 2**30
+    accumulate = cost.choose_accumulation(config, 37000, devices, memory)
+    rows = cost.rows_per_microbatch(config, devices, accumulate)
+    assert rows * accumulate * devices >= 104
+    assert cost.estimate_bytes(config, 37000, 214_000_000, devices, rows) < memory
+    assert cost.choose_accumulation(config, 37000, devices, 2**40) == 1
+
+
+def test_counted_flops_agree_with_xlas():
+    changes = {"model.d_model": 256, "model.d_ff": 1024, "train.batch_tokens": 2400}
+    config = Config().with_values(SMALL | changes)
+    lowered = lower_step(config, model_for(config, VOCAB), Layout("mesh", jax.devices()[:1]), 1)
+    counted = cost.flops_per_step(config, VOCAB)
+    assert counted == pytest.approx(lowered.cost_analysis()["flops"], rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["base", "big"])
+def test_the_papers_models_lower_for_cuda_with_one_reduction(name):
+    config = load_config(name, ["train.precision=bfloat16"])
+    model, layout = model_for(config, 37000), Layout("mesh")
+    text = lower_step(config, model, layout, 2, platform="cuda").as_text()
+    shapes = variable_shapes(model)
+    assert text.count("stablehlo.all_reduce") <= len(jax.tree.leaves(shapes)) + 3
+    assert "xbf16>" in text
+
+    search = layout.map_rows(
+        functools.partial(decode_rows, model, Special(1, (0, 2)), config.decode)
+    )
+    rows = Tokens(*[jax.ShapeDtypeStruct((64, 64), np.int32)] * 3)
+    assert (
+        "stablehlo.while"
+        in jax.export.export(search, platforms=["cuda"])(shapes, rows).mlir_module()
+    )
