@@ -20,7 +20,7 @@ model:
 train:
   steps: 100000
   row_length: 256
-  batch_tokens: 26624  # 104 rows, which hold about 25,000 real tokens on each side.
+  batch_tokens: 26112  # 102 rows, which hold about 25,000 real tokens on each side.
   warmup_steps: 4000
   schedule: inverse_sqrt
   label_smoothing: 0.1

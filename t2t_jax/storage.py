@@ -144,16 +144,16 @@ def new_folder(path: PathLike, kind: str) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def remove_folder(folder: PathLike) -> None:
-    folder = locate(folder)
+def remove_folder(path: PathLike) -> None:
+    folder = locate(path)
     if (folder / MARKER).exists():
         (folder / MARKER).unlink()  # First, so that a half-removed folder is not taken as whole.
     if folder.exists():
         folder.rmtree()
 
 
-def children(folder: PathLike) -> list[epath.Path]:
-    folder = locate(folder)
+def children(path: PathLike) -> list[epath.Path]:
+    folder = locate(path)
     return sorted(folder.iterdir()) if folder.is_dir() else []
 
 

@@ -37,8 +37,8 @@ def write_tiny_task(folder):
         "model": {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 32, "heads": 2},
         "train": {
             "steps": 24,
-            "batch_tokens": 640,
-            "row_length": 32,
+            "batch_tokens": 624,
+            "row_length": 48,
             "precision": "float32",
             "learning_rate": 0.01,
             "warmup_steps": 5,

@@ -25,9 +25,9 @@ class SavedModel(NamedTuple):
     steps: list[int]  # Of the checkpoints that were averaged.
 
 
-def find_model(path: PathLike) -> epath.Path:
+def find_model(run_or_model: PathLike) -> epath.Path:
     """The model folder that a run folder or a model folder stands for."""
-    path = storage.locate(path)
+    path = storage.locate(run_or_model)
     kind = storage.kind_of(path)
     if kind == "model":
         return path
@@ -65,8 +65,8 @@ def read_model(folder: PathLike) -> SavedModel:
         ) from None
 
 
-def write_model(folder: PathLike, model: SavedModel) -> None:
-    folder = storage.locate(folder)
+def write_model(path: PathLike, model: SavedModel) -> None:
+    folder = storage.locate(path)
     occupied = folder.is_file() or storage.children(folder)
     if occupied and storage.kind_of(folder) != "model" and not _is_leftover(folder):
         raise UserError(f"{folder} exists and is not a model folder. Choose another --out.")

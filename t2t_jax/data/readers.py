@@ -27,7 +27,7 @@ def open_text(path: PathLike) -> Iterator[io.BufferedIOBase]:
         raise UserError(f"{path}: text files must be local. Copy it here, or pipe it in.")
     with ExitStack() as stack:
         try:
-            file = stack.enter_context(open(os.path.expanduser(path), "rb", _BLOCK_BYTES))
+            file = stack.enter_context(open(os.path.expanduser(path), "rb"))
         except FileNotFoundError:
             raise UserError(f"{path} does not exist.") from None
         except IsADirectoryError:

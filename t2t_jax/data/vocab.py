@@ -131,6 +131,9 @@ class Vocabulary:
 
     @functools.cached_property
     def _mid_sentence(self) -> spm.SentencePieceProcessor:
-        pieces = spm.SentencePieceProcessor(model_proto=self.serialized)
-        pieces.override_normalizer_spec(add_dummy_prefix=False)
-        return pieces
+        """The same pieces, without the space that goes before a sentence's first word."""
+        from sentencepiece import sentencepiece_model_pb2  # Slow to import, and seldom needed.
+
+        model = sentencepiece_model_pb2.ModelProto.FromString(self.serialized)  # type: ignore[attr-defined]
+        model.normalizer_spec.add_dummy_prefix = False
+        return spm.SentencePieceProcessor(model_proto=model.SerializeToString())

@@ -31,9 +31,12 @@ def decode_rows(
     model: Transformer, special: Special, config: DecodeConfig, variables: Variables, source: Tokens
 ) -> Hypotheses:
     """Translates one sentence a row. It is pure, and runs on each device by itself."""
+    apply: Callable[..., Any] = functools.partial(model.apply, variables)
 
-    def step(cache: Cache, tokens: Array, parents: Array) -> tuple[LogProbs, Cache]:
-        logits, cache = model.apply(variables, cache, tokens, parents, method=model.decode_step)
+    def step(
+        cache: Cache, tokens: Int[Array, "rows beams"], parents: Int[Array, "rows beams"]
+    ) -> tuple[LogProbs, Cache]:
+        logits, cache = apply(cache, tokens, parents, method=model.decode_step)
         return jax.nn.log_softmax(logits), cache
 
     def ban(log_probs: LogProbs, *_: Any) -> LogProbs:
@@ -42,7 +45,7 @@ def decode_rows(
     lengths: Int[Array, " rows"] = (source.segments > 0).sum(axis=1)
     limits = jnp.where(lengths > 0, lengths + config.extra_length, 0)
     room = source.ids.shape[1] + config.extra_length
-    cache = model.apply(variables, source, config.beam, room, method=model.start_decoding)
+    cache = apply(source, config.beam, room, method=model.start_decoding)
     return search(step, cache, limits, Search(config.beam, config.alpha, room, special.eos, ban))
 
 

@@ -1,6 +1,7 @@
 """Encoder and decoder layers (section 3.1) and their feed-forward part (section 3.3)."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -16,7 +17,7 @@ from t2t_jax.model.norms import Norm
 
 Hidden = Float[Array, "rows n d_model"]
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
     "gelu": functools.partial(jax.nn.gelu, approximate=True),
     "swish": jax.nn.swish,
@@ -116,6 +117,7 @@ class DecoderLayer(nn.Module):
         y = self.self_attention(y, own, context.self_bias, context.noise, context.positions)
         x = self.around_self.leave(x, y, context)
 
+        assert context.source_bias is not None
         y = self.around_source.enter(x, context)
         y = self.source_attention(y, source, context.source_bias, context.noise)
         x = self.around_source.leave(x, y, context)

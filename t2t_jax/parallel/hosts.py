@@ -67,7 +67,7 @@ def find_cluster(config: ParallelConfig, env: Mapping[str, str]) -> Cluster | No
 def connect(config: ParallelConfig) -> None:
     """Joins the other processes of the job, if there are any. Call it before JAX computes."""
     cluster = find_cluster(config, os.environ)
-    patience = {
+    patience: dict[str, Any] = {
         "heartbeat_timeout_seconds": config.timeout,
         "shutdown_timeout_seconds": config.timeout,
         "initialization_timeout": 6 * config.timeout,

@@ -35,7 +35,7 @@ def write_average(run: RunFolder, steps: Sequence[int], out: PathLike) -> None:
     if missing := sorted(set(steps) - set(saved)):
         raise UserError(f"{run.path} has no checkpoint of step {missing[0]}. It has {saved}.")
     total: Arrays = {}
-    used = []
+    used: list[int] = []
     for step in sorted(set(steps)):
         try:
             weights = jax.tree.map(lambda x: x.astype(np.float64), checkpoints.load(step, WEIGHTS))

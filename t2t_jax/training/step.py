@@ -86,11 +86,12 @@ def gradient_sums(
     if len(batches.row) == 1:
         total = of_microbatch(jax.tree.map(lambda x: x[0], batches))
     else:
-        zero = (jnp.float32(0), {}), jax.tree.map(jnp.zeros_like, variables["params"])
+        zero: Any = (jnp.float32(0), {}), jax.tree.map(jnp.zeros_like, variables["params"])
         total, _ = jax.lax.scan(accumulate, zero, batches)
     (loss, statistics), gradients = total
     tokens = (batches.target.segments > 0).sum()
-    return Sums(*jax.lax.psum((gradients, loss, tokens, share.wants_stop), AXIS), statistics)
+    gradients, loss, tokens, stops = jax.lax.psum((gradients, loss, tokens, share.wants_stop), AXIS)
+    return Sums(gradients, loss, tokens, stops, statistics)
 
 
 def update(

@@ -35,7 +35,7 @@ def lower_step(
 ) -> Any:
     """The training step for `layout`, ready to compile. Its devices need not be present."""
 
-    def shaped(shape: tuple[int, ...], dtype: Any, sharding: Any) -> jax.ShapeDtypeStruct:
+    def shaped(shape: tuple[int, ...], dtype: Any, sharding: Any) -> Any:
         return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
 
     state = state_shapes(config, model)
@@ -98,10 +98,9 @@ class Stepper:
         own = self._own_rows
         batch = self._batches.at(step, own.ravel())
         batch = jax.tree.map(lambda x: x.reshape(*own.shape, *x.shape[1:]), batch)
-        share = self._layout.place_rows(Share(batch, np.full(len(own), wants_stop, np.int32)))
-        seed = self._config.train.seed
-        controls = Controls(np.uint32(seed), np.uint32(step), np.float32(learning_rate))  # type: ignore[arg-type]
-        self.state, metrics = self._step(self.state, share, controls)
+        share = self._layout.place_rows((batch, np.full(len(own), wants_stop, np.int32)))
+        controls = np.uint32(self._config.train.seed), np.uint32(step), np.float32(learning_rate)
+        self.state, metrics = self._step(self.state, Share._make(share), Controls._make(controls))
         return metrics
 
     def snapshot(self) -> dict[str, Arrays]:

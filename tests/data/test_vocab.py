@@ -30,11 +30,11 @@ def test_any_text_comes_back_in_nfc(kind, text):
 
 def test_each_kind_cuts_text_its_own_way():
     def pieces(kind):
-        return [learned(kind).piece(token) for token in learned(kind).encode(["the xyzzy"])[0]]
+        return [learned(kind).piece(token) for token in learned(kind).encode(["der xyzzy"])[0]]
 
-    assert pieces("word") == ["▁the", "<unk>"]
+    assert pieces("word") == ["▁der", "<unk>"]
     assert len(pieces("char")) == 10
-    assert pieces("bpe")[0] == pieces("unigram")[0] == "▁the"
+    assert pieces("bpe")[0] == pieces("unigram")[0] == "▁der"
 
 
 def test_the_same_text_gives_the_same_vocabulary():

@@ -122,4 +122,9 @@ def test_other_archives_and_other_data_sets_are_refused(machine, setting, messag
     for name in ("europarl-v7", "commoncrawl", "nc-v9"):  # All are here, so nothing is downloaded.
         assert (machine / "downloads/wmt14_translate" / f"training-parallel-{name}.tgz").exists()
     env = environment(machine, "refused")
-    assert message in support.t2t("prepare", "base", "--set", setting, env=env, status=2)[1]
+    assert (
+        message
+        in support.t2t(
+            "prepare", "base", "--set", setting, "--langs", "en", "de", env=env, status=2
+        )[1]
+    )

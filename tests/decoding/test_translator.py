@@ -37,7 +37,9 @@ def test_one_line_out_for_each_line_in(translator):
 
 
 def test_a_long_line_is_cut_between_sentences_and_translated_whole(translator):
-    long = max(SOURCES, key=len)
+    long = f"{SOURCES[0][:-1]} if the dog sees the cat while the old man buys a red book."
+    pieces = len(Vocabulary(read_model(MODEL).vocabulary).encode([long])[0])
+    assert 24 <= pieces < 48  # One fits a row of this model, and two do not.
     assert translator.translate([" ".join([long] * 30)]) == [
         " ".join(translator.translate([long]) * 30)
     ]

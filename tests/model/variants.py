@@ -35,6 +35,7 @@ def small_model(precision="float32", **changes):
     def draw(path, leaf):
         positive = path[-1].key in ("scale", "variance")
         values = rng.uniform(0.5, 1.5, leaf.shape) if positive else rng.normal(0, 0.3, leaf.shape)
-        return values.astype(np.float32)
+        # Frozen batch statistics do not rescale, so such a model's logits would be in the hundreds.
+        return (values * (6 if path[-1].key == "variance" else 1)).astype(np.float32)
 
     return model, jax.tree.map_with_path(draw, variable_shapes(model))
