@@ -84,6 +84,11 @@ def device_memory() -> int:
     return total // jax.local_device_count()
 
 
+def planning_memory() -> int:
+    """Bytes a device to plan a step for. A CPU's memory also holds checkpoints on their way out."""
+    return device_memory() * 6 // 10 if on_cpu() else device_memory()
+
+
 def measure_flops() -> float:
     """One device's rate in a matrix product, in FLOP/s. No training step is faster."""
     a = jnp.ones((1024, 1024))

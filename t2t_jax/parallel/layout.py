@@ -26,7 +26,7 @@ class Layout:
         if strategy == "pmap" and several_hosts:
             raise UserError("parallel.strategy=pmap serves one host. Use auto, mesh or fsdp.")
         self.strategy = strategy if strategy != "auto" else "mesh" if several_hosts else "pmap"
-        self.devices = devices
+        self.devices, self._several_hosts = devices, several_hosts
         self.size = len(devices)
         self._mesh = Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
         self.whole = NamedSharding(self._mesh, _WHOLE)
@@ -69,7 +69,9 @@ class Layout:
 
     def map_rows(self, function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         """Runs `function(weights, rows)` on each device's rows, and gives all hosts the results."""
-        return jax.jit(self._on_each(function, (_WHOLE, _SPLIT), _SPLIT), out_shardings=self.whole)
+        # One host can read every device's share, and then no device waits for a slower one.
+        results = self.whole if self._several_hosts else self.split
+        return jax.jit(self._on_each(function, (_WHOLE, _SPLIT), _SPLIT), out_shardings=results)
 
     def lift_step(
         self, gradients: Callable[..., Any], update: Callable[..., Any], state: Any

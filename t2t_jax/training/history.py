@@ -64,6 +64,11 @@ class History:
             self.window.updates += 1
 
     @property
+    def weights_are_suspect(self) -> bool:
+        """One skipped update may be the batch's fault. Two point at the weights, finite or not."""
+        return self.skipped_in_a_row > 1
+
+    @property
     def best(self) -> Validation | None:
         """By BLEU, and by loss where that is a tie."""
         return max(self.validations, key=lambda v: (v.bleu, -v.loss), default=None)

@@ -68,7 +68,7 @@ class Loop:
             self._save()
             hosts.on_first(lambda: self._saver.wait(strict=True))
         if self._stopping or not (ending := self.history.ending(self.config.train)):
-            log.info(f"Stopped and saved at step {self.history.step:,}. The same command resumes.")
+            log.info(f"Stopped and saved at step {self._saved[0]:,}. The same command resumes.")
             raise Interrupted(128 + (self._signals.received or signal.SIGTERM))
         return ending
 
@@ -119,7 +119,8 @@ class Loop:
         self._progress.advance()
         if history.skipped_in_a_row == 1:
             log.warning(f"The loss or gradient of step {history.step:,} is not finite; skipped it.")
-        if history.skipped_in_a_row >= min(_SKIPS_IN_A_ROW, train.steps or _SKIPS_IN_A_ROW):
+        ends_badly = history.step == train.steps and history.weights_are_suspect
+        if history.skipped_in_a_row >= _SKIPS_IN_A_ROW or ends_badly:
             raise UserError(
                 f"The loss was not finite for {history.skipped_in_a_row} steps in a row, up to "
                 f"step {history.step:,}. Lower train.learning_rate, raise train.warmup_steps, or "
@@ -146,6 +147,7 @@ class Loop:
     def _validate(self) -> None:
         history = self.history
         loss, bleu = self._validator(self._stepper.state.variables)
+        loss = math.inf if math.isnan(loss) else loss  # So that it compares as the worst.
         history.validations.append(Validation(history.step, loss, bleu, history.train_loss))
         perplexity = math.exp(min(loss, 100))
         self._record(dev_loss=loss, dev_perplexity=perplexity, dev_bleu=bleu)
@@ -160,7 +162,7 @@ class Loop:
 
     def _save(self) -> None:
         history = self.history
-        if self._saved == (history.step, len(history.validations)):
+        if self._saved == (history.step, len(history.validations)) or history.weights_are_suspect:
             return
         self._saved = (history.step, len(history.validations))
         history.seconds = self._seconds()

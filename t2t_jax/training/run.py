@@ -78,7 +78,8 @@ def _open(config: Config, run: RunFolder, layout: Layout, locks: ExitStack) -> d
     config = dataclasses.replace(config, parallel=ParallelConfig(strategy=config.parallel.strategy))
     run.start(data.folder)
     run.write_config(config)
-    accumulate = cost.choose_accumulation(config, vocab_size, layout.size, hardware.device_memory())
+    memory = hardware.planning_memory()
+    accumulate = cost.choose_accumulation(config, vocab_size, layout.size, memory)
     log.info(
         f"{parameters:,} parameters, {len(data.source.lengths):,} pairs, {vocab_size:,} pieces; "
         f"{hardware.describe()} ({layout.strategy}, {config.train.precision}); each step has "

@@ -23,7 +23,7 @@ def history_of(losses, bleus=None, train_losses=None):
         (history_of([4, 3, 6, 6]), None),
         (history_of([4, 3, 6, 6, 3.1, 6]), None),
         (history_of([4, 3, 6, 6, 6]), "diverged"),
-        (history_of([4, 3, math.nan, math.nan, math.nan], [1, 2, 0, 0, 0]), "diverged"),
+        (history_of([4, 3, math.inf, math.inf, math.inf], [1, 2, 0, 0, 0]), "diverged"),
         (history_of([4, 3, 6, 6, 6], train_losses=[4, 3, 2, 1, 1]), "overfitted"),
         (history_of([3] * 50), "finished"),
     ],
