@@ -18,6 +18,7 @@ import matplotlib.pyplot as plt
 
 from t2t_jax.checkpoint.model_folder import read_config
 from t2t_jax.cli import process
+from t2t_jax.config import load_config
 from t2t_jax.data.prepare import prepare
 from t2t_jax.data.prepared import split_files
 from t2t_jax.data.vocab import Vocabulary
@@ -27,7 +28,7 @@ from t2t_jax.training.cost import count_parameters
 
 Row = dict[str, Any]
 
-STEPS = 800
+STEPS = load_config("ablation").train.steps
 SEEDS = (1, 2, 3)
 # Group, name, and the settings that differ from configs/ablation.yaml.
 VARIANTS = [

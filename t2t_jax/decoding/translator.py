@@ -35,7 +35,7 @@ class Translator:
     def load(cls, path: PathLike, *, precision: str | None = None) -> "Translator":
         """Opens a run folder or a model folder, on all of this machine's devices."""
         saved = read_model(find_model(path))
-        hardware.require_usable_accelerator()
+        hardware.start()
         return translator_for(saved, Layout(devices=jax.local_devices()), precision)
 
     def _use(self, variables: Variables) -> None:

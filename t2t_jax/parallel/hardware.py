@@ -28,21 +28,27 @@ def installed_accelerator() -> Literal["cuda", "tpu"] | None:
     return None
 
 
-def require_usable_accelerator() -> None:
-    """JAX falls back to the CPU with a mere warning, while the accelerator is still billed."""
-    accelerator = installed_accelerator()
-    if accelerator != "tpu":
-        # `t2t plan` may have libtpu installed here, and it would wait for a metadata server.
+def start() -> None:
+    """Lets JAX find its devices."""
+    if installed_accelerator() != "tpu":
+        # libtpu may be here for `t2t plan`, and it would wait for a metadata server.
         os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")
     try:
-        if not on_cpu() or not accelerator:
-            return
-        problem = "JAX sees only the CPU"
+        jax.devices()
     except RuntimeError as error:
-        problem = f"JAX could not start ({error})"
-    raise UserError(
-        f"{problem}. For this machine's accelerator, check its driver and run "
-        f"`pip install '.[{accelerator or 'cuda'}]'`; to use the CPU, set JAX_PLATFORMS=cpu."
+        raise _unusable(f"JAX could not start ({error})") from error
+
+
+def require_usable_accelerator() -> None:
+    """JAX falls back to the CPU with a mere warning, while the accelerator is still billed."""
+    if on_cpu() and installed_accelerator():
+        raise _unusable("This machine has an accelerator, but JAX sees only the CPU")
+
+
+def _unusable(problem: str) -> UserError:
+    return UserError(
+        f"{problem}. Check its driver and run `pip install '.[{installed_accelerator() or 'cuda'}]'`"
+        "; or, to use the CPU, set JAX_PLATFORMS=cpu."
     )
 
 

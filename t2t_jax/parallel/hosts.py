@@ -85,7 +85,7 @@ def connect(config: ParallelConfig) -> None:
             )
         elif hardware.installed_accelerator() == "tpu":
             jax.distributed.initialize(**patience)  # A TPU VM's metadata names its fellow workers.
-    hardware.require_usable_accelerator()
+    hardware.start()
 
 
 def is_first() -> bool:

@@ -86,6 +86,12 @@ class History:
             return "patience" if since_best >= train.patience else None
         return None
 
+    def may_be_averaged(self, train: TrainConfig) -> bool:
+        """Whether a checkpoint at this step could be among the run's last."""
+        if train.patience or train.steps is None:
+            return True
+        return self.step > train.steps - train.average_last * (train.checkpoint_every or 0)
+
     def to_average(self, saved: Iterable[int], train: TrainConfig, last: int) -> list[int]:
         """The `last` sound checkpoints among the evenly spaced ones and the one at this step.
 

@@ -87,8 +87,12 @@ class Loop:
         validated = history.validations and history.validations[-1].step == history.step
         if (due(train.validate_every) or history.step == train.steps) and not validated:
             self._validate()
-        if due(train.checkpoint_every) or (history.best and history.best.step == history.step):
+        if history.best and history.best.step == history.step:
             self._save()
+        elif due(train.checkpoint_every):
+            only_for_resuming = not history.may_be_averaged(train)
+            if not (only_for_resuming and hosts.on_first(self._saver.needs_rest)):
+                self._save()
         return history.ending(train)
 
     def _advance_to(self, last: int) -> None:
@@ -167,10 +171,10 @@ class Loop:
         self._saved = (history.step, len(history.validations))
         history.seconds = self._seconds()
         hosts.on_first(lambda: self._saver.wait(strict=False))  # One snapshot in memory at a time.
-        items = self._stepper.snapshot()
+        began, items = time.monotonic(), self._stepper.snapshot()
         if self._metrics:
             self._metrics.flush()
-            self._saver.save(items, history, self.config.train)
+            self._saver.save(items, history, self.config.train, began)
 
     def _seconds(self) -> float:
         return time.monotonic() - self._origin

@@ -35,6 +35,7 @@ def train(config: Config, out: PathLike) -> str:
 def train_since(started: float, config: Config, out: PathLike) -> str:
     """`started` is when the clock of `train.minutes` began."""
     hosts.connect(config.parallel)
+    hardware.require_usable_accelerator()
     layout = Layout(config.parallel.strategy)
     run = RunFolder(out)
     with ExitStack() as locks:

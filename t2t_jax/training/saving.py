@@ -1,5 +1,6 @@
 """Saves checkpoints behind the training loop's back, and finds the one to resume from."""
 
+import time
 from concurrent import futures
 from typing import Any
 
@@ -14,6 +15,7 @@ from t2t_jax.training.history import History
 
 KEPT_WHOLE = 2  # One to resume from, and one in case that is damaged.
 _FAILURES_IN_A_ROW = 3
+_SLOW_SAVE_SECONDS = 3.0
 
 
 class Saver:
@@ -24,9 +26,23 @@ class Saver:
         self._thread = futures.ThreadPoolExecutor(1)
         self._pending: futures.Future[None] | None = None
         self._failures: list[str] = []
+        self._last_began, self._last_took = 0.0, 0.0
 
-    def save(self, items: dict[str, Arrays], history: History, train: TrainConfig) -> None:
+    def needs_rest(self) -> bool:
+        """Whether another save so soon would hold up training.
+
+        Fast accelerators pass the paper's 600 steps in less time than it takes to save big.
+        """
+        since = time.monotonic() - self._last_began
+        took = since if self._pending and not self._pending.done() else self._last_took
+        return took > _SLOW_SAVE_SECONDS and since < 10 * took
+
+    def save(
+        self, items: dict[str, Arrays], history: History, train: TrainConfig, began: float
+    ) -> None:
+        """`began` is when `items` started to be copied from the devices."""
         self.wait(strict=False)
+        self._last_began = began
         frozen = History.from_dict(history.to_dict())
         self._pending = self._thread.submit(self._write, items, frozen, train)
 
@@ -58,6 +74,7 @@ class Saver:
             weights += [history.best.step] if history.best else []
             checkpoints.prune(weights, whole=saved[-KEPT_WHOLE:])
             self._failures.clear()
+            self._last_took = time.monotonic() - self._last_began
         except Exception as error:  # Orbax and TensorStore have no one exception for a full disk.
             cause = getattr(error, "strerror", None) or str(error).split(" [")[0][-200:]
             self._failures.append(f"Could not save step {history.step:,}: {cause}.")

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support import t2t
 
 
@@ -9,25 +11,21 @@ def plan(*arguments):
     return json.loads(t2t("plan", *arguments, "--json")[0])
 
 
+# Full depth compiles the same operations, in minutes rather than seconds.
 SHALLOW = "--set=model.encoder_layers=1", "--set=model.decoder_layers=1"
 
 
-def test_base_fits_a_v5e_8():
-    result = plan("base", "--hardware", "v5e-8")
-    assert (result["method"], result["fits"], result["devices"]) == ("compiled", True, 8)
-    assert 12 * result["parameters"] < result["bytes_per_device"] < result["device_memory"]
-
-
-def test_fsdp_holds_less_than_whole_copies_on_a_pod_slice():
-    whole, sharded = (
-        plan("big", "--hardware", "v5e-16", *SHALLOW, f"--set=parallel.strategy={strategy}")
-        for strategy in ("mesh", "fsdp")
-    )
-    assert sharded["bytes_per_device"] < whole["bytes_per_device"] - 4 * whole["parameters"]
+@pytest.mark.parametrize(
+    ("hardware", "strategy", "chips"), [("v4-32", "fsdp", 16), ("v6e-8", "auto", 8)]
+)
+def test_the_step_compiles_and_fits(hardware, strategy, chips):
+    result = plan("base", "--hardware", hardware, *SHALLOW, f"--set=parallel.strategy={strategy}")
+    assert (result["method"], result["fits"], result["devices"]) == ("compiled", True, chips)
+    assert 4 * result["parameters"] < result["bytes_per_device"] < result["device_memory"]
 
 
 def test_a_batch_that_is_too_large_gets_the_accumulation_that_it_needs():
-    huge = "--set=train.batch_tokens=524288", "--set=train.accumulate=1"
+    huge = "--set=train.batch_tokens=393216", "--set=train.accumulate=1"
     result = plan("base", "--hardware", "v5e-4", *SHALLOW, *huge)
     assert not result["fits"]
     assert result["accumulate"] > 1

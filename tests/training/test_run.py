@@ -17,6 +17,7 @@ from t2t_jax.config import VocabConfig
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.parallel import hardware
 from t2t_jax.training import loop
+from t2t_jax.training.saving import Saver
 from t2t_jax.training.validation import Validator
 from tests import support
 from tests.support import assert_same_curve, curve, records, t2t
@@ -208,3 +209,12 @@ def test_a_resumed_run_keeps_its_vocabulary_if_another_would_be_learned(
     assert cli("train", tiny, "--out", copy, "--steps", 26)[0] == 0
     assert (copy / "vocab.model").read_bytes() == own
     assert curve(copy)[-1][1] == pytest.approx(curve(copy)[-2][1], rel=0.1)
+
+
+def test_slow_saves_are_spaced_out_without_changing_the_average(tiny, tmp_path, cli, monkeypatch):
+    saved, save = [], Checkpoints.save
+    monkeypatch.setattr(Checkpoints, "save", lambda *a: (saved.append(a[1]), save(*a)))
+    monkeypatch.setattr(Saver, "needs_rest", lambda _: True)
+    assert cli("train", tiny, "--out", tmp_path)[0] == 0
+    assert saved == [12, 16, 20, 24]
+    assert read_model(tmp_path / "model").steps == [16, 20, 24]

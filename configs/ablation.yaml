@@ -1,0 +1,12 @@
+# The baseline of `make ablations`: a pre-norm model that is otherwise the paper's.
+extends: multi30k
+model:
+  encoder_layers: 2
+  positions: sinusoidal
+train:
+  steps: 800
+  warmup_steps: 100
+  validate_every: 800
+  average_last: 1
+decode:
+  alpha: 0.6
