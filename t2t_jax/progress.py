@@ -48,7 +48,6 @@ class Progress:
         self._total, self._done, self._done_at_start = total, done, done
         self._started = self._last_line = time.monotonic()
         self._on_terminal = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-        self._status = ""
         self._bar = tqdm(
             desc=label,
             total=total,
@@ -78,16 +77,15 @@ class Progress:
 
     def report(self, status: str) -> None:
         """Shows `status` beside the bar, or on a line of its own."""
-        self._status = status
         if self._on_terminal:
             self._bar.set_postfix_str(status, refresh=False)
         else:
-            self._print_line()
+            self._print_line(status)
 
-    def _print_line(self) -> None:
+    def _print_line(self, status: str = "") -> None:
         self._last_line = time.monotonic()
         count = f"{self._done:,}" + (f"/{self._total:,}" if self._total else "")
-        parts = [f"{self._label}: {count} {self._unit}", self._status]
+        parts = [f"{self._label}: {count} {self._unit}", status]
         if self._total and self._done_at_start < self._done < self._total:
             pace = (self._last_line - self._started) / (self._done - self._done_at_start)
             parts.append(f"{duration(pace * (self._total - self._done))} left")

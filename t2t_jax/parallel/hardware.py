@@ -46,9 +46,10 @@ def require_usable_accelerator() -> None:
 
 
 def _unusable(problem: str) -> UserError:
+    extra = installed_accelerator() or "cuda"
     return UserError(
-        f"{problem}. Check its driver and run `pip install '.[{installed_accelerator() or 'cuda'}]'`"
-        "; or, to use the CPU, set JAX_PLATFORMS=cpu."
+        f"{problem}. Check its driver and run `pip install '.[{extra}]'`; or, to use the CPU, set "
+        "JAX_PLATFORMS=cpu."
     )
 
 
