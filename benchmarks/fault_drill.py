@@ -23,7 +23,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-STEPS_PER_KILL = 20
+STEPS_PER_KILL = 30
 SETTINGS = (
     "model.encoder_layers=1 model.decoder_layers=1 model.d_model=16 model.d_ff=32 model.heads=2 "
     "model.dropout=0.1 train.batch_tokens=384 train.precision=float32 train.learning_rate=0.001 "
