@@ -100,6 +100,15 @@ def test_stopping_early_loses_nothing_when_a_row_is_alone():
         assert run(table[row : row + 1], np.array([LENGTH]), 2, alpha=3.0)[0] == [together[row]]
 
 
+def test_search_waits_for_a_beam_that_starts_behind_and_wins_by_its_length():
+    table = np.full((1, (VOCAB + 1) ** LENGTH, VOCAB), -30, np.float32)
+    table[0, code_of([]), [EOS, 0]] = -1.0, -1.5
+    for length in range(1, LENGTH):
+        table[0, code_of([0] * length), 0 if length < LENGTH - 1 else EOS] = 0
+    best, scores = run(table, np.array([LENGTH]), beam=2, alpha=1.0)
+    assert (best, scores[0]) == ([[0, 0, 0, 0]], pytest.approx(-0.9))
+
+
 def test_the_hook_bans_tokens():
     table = tables(4)
     best, _ = run(table, LIMITS, 16, 2.0, edit=lambda p, *_: p.at[..., 2].set(-jnp.inf))
