@@ -3,8 +3,11 @@
 Weights and optimizer state are separate Orbax items, so an older checkpoint can shed the larger.
 """
 
+import errno
 import json
 import logging
+import os
+import shutil
 import zlib
 from collections.abc import Collection
 from typing import Any
@@ -39,6 +42,8 @@ class Checkpoints:
 
     def save(self, step: int, items: dict[str, Arrays], history: dict[str, Any]) -> None:
         with storage.new_folder(self.path(step), "checkpoint") as staging:
+            if shutil.disk_usage(staging).free < sum(x.nbytes for x in jax.tree.leaves(items)):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             for name, arrays in items.items():
                 with _checkpointer() as checkpointer:
                     checkpointer.save(staging / name, arrays)

@@ -5,6 +5,7 @@ import ctypes
 import logging
 import os
 import sys
+from types import TracebackType
 
 from t2t_jax import storage
 from t2t_jax.config import ParallelConfig
@@ -34,6 +35,16 @@ def join_hosts(config: ParallelConfig) -> None:
         os.dup2(2, 1)
     if not hosts.is_first():
         log.setLevel(logging.ERROR)
+
+
+def hide_late_write_errors() -> None:
+    """After a save fails, and is reported, each of its unfinished writes prints a traceback."""
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if (kind, str(error)) != (RuntimeError, "Event loop is closed"):
+            sys.__excepthook__(kind, error, trace)
+
+    sys.excepthook = hook
 
 
 def configure_jax() -> None:

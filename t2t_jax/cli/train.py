@@ -10,5 +10,6 @@ from t2t_jax.training.run import train_since
 def run(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     process.keep_freed_memory()
+    process.hide_late_write_errors()
     process.join_hosts(config.parallel)
     train_since(arguments.started, config, arguments.out)

@@ -1,6 +1,7 @@
 """Whatever happens to a run, the same command ends it as if nothing had."""
 
 import errno
+import resource
 import shutil
 import signal
 
@@ -97,3 +98,11 @@ def test_a_full_disk_is_survived_if_it_passes_and_stops_the_run_if_it_stays(
     assert "error: Could not save step 24: No space" in errors
     assert "from step 12" in cli("train", tiny, "--out", tmp_path)[2]
     assert_same_curve(tmp_path, tiny_run)
+
+
+def test_writes_that_fail_half_way_end_in_a_message_not_in_tracebacks(tiny, tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    process = support.start("train", tiny, "--out", run, "--steps", 100_000)
+    support.wait_for_step(process, run, 26)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
+    assert "error: Could not save step" in support.finish(process, status=2)[1]
