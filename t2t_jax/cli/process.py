@@ -5,7 +5,6 @@ import ctypes
 import logging
 import os
 import sys
-from types import TracebackType
 
 from t2t_jax import storage
 from t2t_jax.config import ParallelConfig
@@ -40,11 +39,11 @@ def join_hosts(config: ParallelConfig) -> None:
 def hide_late_write_errors() -> None:
     """After a save fails, and is reported, each of its unfinished writes prints a traceback."""
 
-    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        if (kind, str(error)) != (RuntimeError, "Event loop is closed"):
-            sys.__excepthook__(kind, error, trace)
+    def hook(event: "sys.UnraisableHookArgs") -> None:
+        if str(event.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(event)
 
-    sys.excepthook = hook
+    sys.unraisablehook = hook
 
 
 def configure_jax() -> None:
