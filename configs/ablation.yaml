@@ -4,9 +4,9 @@ model:
   encoder_layers: 2
   positions: sinusoidal
 train:
-  steps: 800
+  steps: 600
   warmup_steps: 100
-  validate_every: 800
+  validate_every: 600
   average_last: 1
 decode:
   alpha: 0.6
