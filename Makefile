@@ -3,6 +3,7 @@ VENV ?= .venv
 CONFIG ?= base
 ARGS ?=
 RUN ?=
+SIZE ?= full
 # Recipes read these from the environment, so that no path is parsed as shell code.
 override RUN := $(value RUN)
 override CONFIG := $(value CONFIG)
@@ -22,7 +23,8 @@ define with_data
 endef
 
 .PHONY: help install demo train-multi30k data $(PRESETS:%=train-%) train eval-bleu smoke \
-	launch-tpu launch-gpu test lint test-tpu test-launch test-install drill ablations docs lock
+	launch-tpu launch-gpu test lint test-tpu test-interop test-launch test-install drill \
+	ablations docs lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-16s%s\n", $$1, $$2 }'
@@ -78,6 +80,9 @@ lint: $(DEV) ## Check style, types, import direction and shell scripts
 test-tpu: $(DEV) $(ENV)-tpu ## Compile training for TPUs, on a machine that has none
 	$(BIN)/pytest tests/extra/test_tpu.py $(ARGS)
 
+test-interop: $(DEV) $(ENV)-dev-interop ## Check import, export and fine-tuning; downloads t5-small
+	INTEROP_SIZE=$(SIZE) $(BIN)/pytest -rP tests/extra/interop $(ARGS)
+
 test-install: $(DEV) ## Install from a wheel and from git, then train outside the checkout
 	$(BIN)/pytest tests/extra/test_install.py $(ARGS)
 
@@ -95,7 +100,8 @@ docs: $(ENV) ## Write docs/settings.md from the config's own descriptions
 
 lock: $(ENV) ## Pin the requirements anew from pyproject.toml
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile $(LOCK) --extra dev --extra tfds --extra tpu -o requirements-extras.txt
+	$(BIN)/uv pip compile $(LOCK) --extra dev --extra tfds --extra tpu --extra dev-interop \
+		-o requirements-extras.txt
 	$(BIN)/uv pip compile $(LOCK) --constraint requirements-extras.txt -o requirements.txt
 
 LOCK := pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \

@@ -144,6 +144,13 @@ def new_folder(path: PathLike, kind: str) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def require_vacant(path: PathLike) -> None:
+    if locate(path).is_file() or children(path):
+        raise UserError(f"{path} exists and is not empty. Remove it, or choose another --out.")
+    if not is_remote(path) and (os.path.islink(path) or Path(path).resolve() == Path.cwd()):
+        raise UserError(f"{path} cannot be replaced by a new folder. Give a name inside it.")
+
+
 def remove_folder(path: PathLike) -> None:
     folder = locate(path)
     if (folder / MARKER).exists():

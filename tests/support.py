@@ -65,10 +65,10 @@ def start(*arguments, devices=1, env=None, **options):
     )
 
 
-def finish(process, status=0, stdin=b""):
+def finish(process, status=0, stdin=b"", timeout=400):
     """Waits for a process that must end with `status`. Returns its output and its errors."""
     try:
-        out, err = (stream.decode() for stream in process.communicate(stdin, timeout=400))
+        out, err = (stream.decode() for stream in process.communicate(stdin, timeout))
     finally:
         process.kill()
     assert process.returncode == status, err
@@ -76,8 +76,8 @@ def finish(process, status=0, stdin=b""):
     return out, err
 
 
-def t2t(*arguments, status=0, stdin=b"", **options):
-    return finish(start(*arguments, **options), status, stdin)
+def t2t(*arguments, status=0, stdin=b"", timeout=400, **options):
+    return finish(start(*arguments, **options), status, stdin, timeout)
 
 
 def records(run, key="loss"):

@@ -23,6 +23,7 @@ class SavedModel(NamedTuple):
     vocabulary: bytes
     variables: dict[str, Any]
     steps: list[int]  # Of the checkpoints that were averaged.
+    imported_from: str = ""
 
 
 def find_model(run_or_model: PathLike) -> epath.Path:
@@ -33,7 +34,7 @@ def find_model(run_or_model: PathLike) -> epath.Path:
         return path
     if kind != "run":
         problem = "is not a run folder or a model folder" if path.exists() else "does not exist"
-        raise UserError(f"{path} {problem}. Give the --out folder of `t2t train`.")
+        raise UserError(f"{path} {problem}. Give the --out folder of `t2t train` or `t2t import`.")
     if storage.kind_of(path / "model") != "model":
         raise UserError(
             f"{path} has no model yet. Let its training finish, or make one from its checkpoints "
@@ -48,7 +49,11 @@ def read_config(folder: PathLike) -> Config:
 
 
 def read_steps(folder: PathLike) -> list[int]:
-    return json.loads((storage.locate(folder) / _ORIGIN).read_bytes())["steps"]
+    return _read_origin(folder)["steps"]
+
+
+def _read_origin(folder: PathLike) -> dict[str, Any]:
+    return json.loads((storage.locate(folder) / _ORIGIN).read_bytes())
 
 
 def read_model(folder: PathLike) -> SavedModel:
@@ -58,7 +63,11 @@ def read_model(folder: PathLike) -> SavedModel:
             weights = safetensors.numpy.load_file(local / _WEIGHTS)
             variables = traverse_util.unflatten_dict(weights, sep="/")
             vocabulary = (local / VOCABULARY).read_bytes()
-            return SavedModel(read_config(local), vocabulary, variables, read_steps(local))
+            origin = _read_origin(local)
+            imported_from = origin.get("imported_from", "")
+            return SavedModel(
+                read_config(local), vocabulary, variables, origin["steps"], imported_from
+            )
     except (FileNotFoundError, ValueError, safetensors.SafetensorError) as error:
         raise UserError(
             f"The model in {folder} is damaged or was copied in part: {error}"
@@ -73,7 +82,8 @@ def write_model(path: PathLike, model: SavedModel) -> None:
     with storage.new_folder(folder, "model") as staging:
         (staging / CONFIG).write_bytes(to_yaml(model.config).encode())
         (staging / VOCABULARY).write_bytes(model.vocabulary)
-        (staging / _ORIGIN).write_text(json.dumps({"steps": model.steps}))
+        origin = {"steps": model.steps, "imported_from": model.imported_from}
+        (staging / _ORIGIN).write_text(json.dumps(origin))
         weights = traverse_util.flatten_dict(model.variables, sep="/")
         (staging / _WEIGHTS).write_bytes(safetensors.numpy.save(weights))
 

@@ -9,7 +9,7 @@ from typing import Any
 from etils import epath
 
 from t2t_jax import storage
-from t2t_jax.checkpoint.model_folder import find_model
+from t2t_jax.checkpoint.model_folder import find_model, read_steps
 from t2t_jax.cli import process
 from t2t_jax.cli.bleu import describe, report
 from t2t_jax.config import Config, ParallelConfig
@@ -84,6 +84,14 @@ def _keep(
     if not (run_folder := _run_of(model)):
         return None
     name = Path(arguments.test[0]).name if arguments.test else "test"
+    files = arguments.test or config.data.test
+    own_set = f"{config.data.dataset}, test" if config.data.dataset else "a held-out sample"
+    how = {
+        "test_set": Path(files[0]).name if files else own_set,
+        "steps": read_steps(model),
+        "beam": config.decode.beam,
+        "alpha": config.decode.alpha,
+    }
     name += f".first{arguments.limit}" if arguments.limit else ""
     name += f".{model.name}.beam{config.decode.beam}.alpha{config.decode.alpha:g}"
     folder = run_folder / "evaluations"
@@ -91,7 +99,7 @@ def _keep(
         if not storage.is_remote(folder):
             folder.mkdir(exist_ok=True)
         write_lines(folder / f"{name}.txt", translations)
-        storage.write_file(folder / f"{name}.json", json.dumps(result, indent=2))
+        storage.write_file(folder / f"{name}.json", json.dumps(result | how, indent=2))
     except OSError as error:
         log.warning(f"Could not keep the translations in {folder}: {error}")
         return None

@@ -1,6 +1,7 @@
 """Runs a command, and turns a user's mistake into a short message and status 2."""
 
 import importlib
+import keyword
 import os
 import signal
 import sys
@@ -20,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     show_messages()
     try:
         process.configure_jax()
-        importlib.import_module(f"t2t_jax.cli.{arguments.command}").run(arguments)
+        module = arguments.command + "_" * keyword.iskeyword(arguments.command)
+        importlib.import_module(f"t2t_jax.cli.{module}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python complains again on its way out.

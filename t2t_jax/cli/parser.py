@@ -18,6 +18,7 @@ def _add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
     )
+    parser.add_argument("--init", metavar="MODEL", help="a run or model to start from")
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
@@ -99,6 +100,25 @@ def build_parser() -> argparse.ArgumentParser:
     which.add_argument("--best", action="store_true", help="the one with the best validation BLEU")
     average.add_argument("--out", metavar="MODEL", help="default: RUN/model")
 
+    bring = command("import", "Make a model folder from a Marian or T5 model of Hugging Face.")
+    bring.add_argument("source", metavar="NAME_OR_DIR", help="such as google-t5/t5-small")
+    bring.add_argument("--out", required=True, metavar="MODEL", help="a new folder")
+    bring.add_argument("--langs", nargs=2, metavar=("SRC", "TGT"), help="language codes")
+    bring.add_argument(
+        "--prefix", metavar="TEXT", help="goes before each source; default: the one for --langs"
+    )
+
+    export = command("export", "Write a model for another engine.")
+    export.add_argument("model", metavar="MODEL", help="a run folder or a model folder")
+    export.add_argument("--format", required=True, choices=("ctranslate2", "huggingface"))
+    export.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    export.add_argument(
+        "--quantization",
+        choices=("float32", "float16", "int8"),
+        default="float32",
+        help="type of the stored weights, for ctranslate2",
+    )
+
     plan = command("plan", "Work out the size and cost of a run, without data.")
     _add_config(plan)
     plan.add_argument("--hardware", metavar="NAME", help="such as v5e-8, v4-32, v6e-16 or h100-8")
@@ -118,4 +138,5 @@ def config_from(arguments: argparse.Namespace) -> Config:
     for key in ("train", "dev", "test", "langs"):
         if key in given:
             overrides.append(f"data.{key}={json.dumps(given[key], ensure_ascii=False)}")
-    return load_config(arguments.config, overrides)
+    config = load_config(arguments.config, overrides)
+    return config.with_values({"train.init": given["init"]}) if "init" in given else config

@@ -9,6 +9,7 @@ import jax
 from t2t_jax.cli.parser import config_from
 from t2t_jax.parallel.catalog import parse_hardware
 from t2t_jax.progress import duration, gigabytes
+from t2t_jax.training.finetuning import inherited
 from t2t_jax.training.plan import plan, plan_for
 
 
@@ -16,7 +17,7 @@ def run(arguments: argparse.Namespace) -> None:
     # Planning must not take an accelerator away from a job, nor cache programs that cannot run.
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_compilation_cache", False)
-    config = config_from(arguments)
+    config = inherited(config_from(arguments))
     result = (
         plan_for(config, parse_hardware(arguments.hardware)) if arguments.hardware else plan(config)
     )

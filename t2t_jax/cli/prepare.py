@@ -6,16 +6,20 @@ import json
 
 from t2t_jax.cli.parser import config_from
 from t2t_jax.data import prepared
+from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.prepare import dump, prepare
-from t2t_jax.data.vocab import Vocabulary
 
 
 def run(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
+    if config.train.init:
+        from t2t_jax.training import finetuning  # It imports JAX, which preparing does not need.
+
+        config = finetuning.with_vocabulary_file(finetuning.inherited(config))
     folder = prepare(config)
     summary = prepared.read_summary(folder)
     if arguments.dump:
-        dump(config, Vocabulary((folder / prepared.VOCABULARY).read_bytes()), arguments.dump)
+        dump(config, load_vocabulary((folder / prepared.VOCABULARY).read_bytes()), arguments.dump)
     if arguments.json:
         print(json.dumps({**dataclasses.asdict(summary), "folder": str(folder)}))
         return

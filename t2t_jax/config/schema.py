@@ -82,7 +82,9 @@ class DataConfig:
 @dataclass(frozen=True, kw_only=True)
 class VocabConfig:
     type: str = setting(
-        "bpe", "`bpe`, `unigram`, `word`, `char`, or the path of a SentencePiece `.model` file."
+        "bpe",
+        "`bpe`, `unigram`, `word`, `char`, the path of a SentencePiece `.model` file, or "
+        "`inherited` from an imported or initial model.",
     )
     size: int = setting(
         8000, "Pieces, shared by both languages; fewer if the text has no more.", at_least=5
@@ -91,7 +93,8 @@ class VocabConfig:
 
     def __post_init__(self) -> None:
         _check_ranges(self, "vocab")
-        if not self.is_learned and not self.type.endswith((".model", ".spm")):
+        is_file = self.type.endswith((".model", ".spm"))
+        if not (self.is_learned or is_file or self.type == "inherited"):
             raise UserError(
                 f"vocab.type is {self.type!r}; choose bpe, unigram, word, char or a .model file."
             )
@@ -121,8 +124,8 @@ class ModelConfig:
     activation_dropout: float = setting(
         0.0, "Dropout inside the feed-forward layers.", at_least=0, below=1
     )
-    activation: Literal["relu", "gelu", "swish"] = setting(
-        "relu", "Non-linearity of the feed-forward layers."
+    activation: Literal["relu", "gelu", "gelu_exact", "swish"] = setting(
+        "relu", "Non-linearity of the feed-forward layers; `gelu` is the tanh form."
     )
     gated: bool = setting(False, "Multiply the activation by a second projection (GLU).")
     norm: Literal["layer", "rms", "batch"] = setting("layer", "Kind of normalisation.")
@@ -144,6 +147,18 @@ class ModelConfig:
         None, "Self-attention reaches this many positions each way; null is all.", at_least=1
     )
     tie_embeddings: bool = setting(True, "One matrix for source, target and softmax.")
+    # The rest is where imported models depart from the paper.
+    attention_bias: bool = setting(False, "Biases in the projections of attention.")
+    feed_forward_bias: bool = setting(True, "Biases in the feed-forward layers.")
+    logit_bias: bool = setting(False, "A bias for each piece, added before the softmax.")
+    embedding_scale: float | None = setting(
+        None, "Factor on embeddings on the way in; null is √d_model.", above=0
+    )
+    query_scale: float | None = setting(None, "Factor on queries; null is 1 / √d_k.", above=0)
+    logit_scale: float = setting(1.0, "Factor on the logits.", above=0)
+    start_token: int | None = setting(
+        None, "The piece whose embedding starts the decoder; null is a zero vector.", at_least=0
+    )
 
     def __post_init__(self) -> None:
         _check_ranges(self, "model")
@@ -175,6 +190,12 @@ class TrainConfig:
     )
     minutes: float | None = setting(
         None, "Budget of the whole command, turned into `steps` early in the run.", above=0
+    )
+    init: str = setting(
+        "", "A run or model to start from. Its shape and vocabulary replace this config's."
+    )
+    freeze: tuple[str, ...] = setting(
+        (), "Parts that keep their weights: `embeddings`, `encoder`, `decoder/layers_0`, …"
     )
     seed: int = setting(1, "Seed of the weights, batches and dropout.", at_least=0, below=2**32)
     batch_tokens: int = setting(
@@ -235,6 +256,9 @@ class DecodeConfig:
     alpha: float = setting(0.6, "α of the length penalty.", at_least=0, at_most=10)
     extra_length: int = setting(
         50, "A translation may have this many more tokens than its source.", at_least=0
+    )
+    split_length: int | None = setting(
+        None, "`translate` cuts lines longer than both this and `train.row_length`.", at_least=2
     )
     batch_size: int = setting(32, "Sentences decoded at once on each device.", at_least=1)
     precision: PrecisionChoice = setting(

@@ -23,11 +23,13 @@ def text_fault(source: str, target: str, data: DataConfig) -> str | None:
     return None
 
 
-def length_fault(source_pieces: int, target_pieces: int, data: DataConfig) -> str | None:
+def length_fault(
+    source_pieces: int, target_pieces: int, prefix: int, data: DataConfig
+) -> str | None:
     shorter, longer = sorted((source_pieces, target_pieces))
     if not shorter:  # A vocabulary from elsewhere may normalise a whole line away.
         return "blank"
-    if longer + 1 > data.max_length:
+    if max(prefix + source_pieces, target_pieces) + 1 > data.max_length:
         return "too_long"
     if data.max_ratio and longer > data.max_ratio * shorter:
         return "length_ratio"

@@ -15,6 +15,7 @@ from etils import epath
 from t2t_jax import storage
 from t2t_jax.config import Config, DataConfig
 from t2t_jax.data import cleaning, sources
+from t2t_jax.data.imported_vocab import load_vocabulary, read_vocabulary
 from t2t_jax.data.prepared import SUMMARY, VOCABULARY, Summary, split_files
 from t2t_jax.data.readers import Corpus, Pair, ParallelFiles, write_lines
 from t2t_jax.data.store import Sentences
@@ -52,7 +53,7 @@ def prepared_folder(config: Config) -> epath.Path:
     settings = dataclasses.asdict(config.data) | dict.fromkeys(Corpus._fields) | digests
     vocab = dataclasses.asdict(config.vocab)
     if not config.vocab.is_learned:
-        vocab = {"model": hashlib.sha256(Vocabulary.read(config.vocab.type).serialized).hexdigest()}
+        vocab = {"model": hashlib.sha256(read_vocabulary(config.vocab.type).serialized).hexdigest()}
     key = json.dumps([_CACHE_VERSION, settings, vocab], sort_keys=True)
     name = f"{sources.slug(config.data)}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     return storage.cache_dir() / "prepared" / name
@@ -68,9 +69,9 @@ def prepare(config: Config) -> epath.Path:
     # Kept apart until the end, so that an interruption while encoding does not cost it.
     learned = storage.local_cache_dir() / "prepared" / f".{folder.name}.vocab"
     if not config.vocab.is_learned:
-        vocabulary = Vocabulary.read(config.vocab.type)
+        vocabulary = read_vocabulary(config.vocab.type)
     elif learned.exists():
-        vocabulary = Vocabulary(learned.read_bytes())
+        vocabulary = load_vocabulary(learned.read_bytes())
     else:
         vocabulary = _learn_vocabulary(corpus.train, count, held_out, config)
     with storage.lock(learned.with_suffix(".lock")):
@@ -87,7 +88,7 @@ def dump(config: Config, vocabulary: Vocabulary, path: PathLike) -> None:
     pairs = sources.fetch(config.data).train.pairs()
     with storage.new_file(path) as file:
         for block in _encode(_clean(pairs, config.data, Counter()), vocabulary):
-            for pair in _of_fit_length(block, config.data, Counter()):
+            for pair in _of_fit_length(block, vocabulary, config.data, Counter()):
                 # ASCII escapes keep U+2028 and its kin from ending a line for any reader.
                 record = json.dumps({"source": pair.source, "target": pair.target})
                 file.write(f"{record}\n".encode())
@@ -105,15 +106,16 @@ def _clean(pairs: Iterator[Pair], data: DataConfig, dropped: Counter[str]) -> It
 def _encode(pairs: Iterator[Pair], vocabulary: Vocabulary) -> Iterator[list[_Encoded]]:
     while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
         source, target = zip(*block, strict=True)
-        columns = source, target, vocabulary.encode(source), vocabulary.encode(target)
+        columns = source, target, vocabulary.encode(source), vocabulary.encode(target, target=True)
         yield list(map(_Encoded, *columns))
 
 
 def _of_fit_length(
-    block: list[_Encoded], data: DataConfig, dropped: Counter[str]
+    block: list[_Encoded], vocabulary: Vocabulary, data: DataConfig, dropped: Counter[str]
 ) -> Iterator[_Encoded]:
     for pair in block:
-        if fault := cleaning.length_fault(len(pair.source_pieces), len(pair.target_pieces), data):
+        lengths = len(pair.source_pieces), len(pair.target_pieces), len(vocabulary.prefix)
+        if fault := cleaning.length_fault(*lengths, data):
             dropped[fault] += 1
         else:
             yield pair
@@ -175,14 +177,17 @@ def _write(
     pairs = _clean(tracked(corpus.train.pairs(), "Encoding", count, "pairs"), data, dropped)
     for block in _encode(pairs, vocabulary):
         train = []
-        for pair in _of_fit_length(block, data, dropped):
+        for pair in _of_fit_length(block, vocabulary, data, dropped):
             if pair.source in held_out:
                 aside[held_out[pair.source]].setdefault(pair.source, pair.target)
             else:
                 train.append(pair)
         trained_on += len(train)
         digest.update("".join(f"{pair.source}\n{pair.target}\n" for pair in train).encode())
-        pieces = [pair.source_pieces for pair in train], [pair.target_pieces for pair in train]
+        pieces = (
+            [[*vocabulary.prefix, *pair.source_pieces] for pair in train],
+            [pair.target_pieces for pair in train],
+        )
         for side, stem in enumerate(split_files(folder, "train")):
             sentences = Sentences.of(pieces[side], vocabulary.eos)
             sentences.append_to(Path(stem), vocabulary.size)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from t2t_jax import storage
+from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.readers import ParallelFiles
 from t2t_jax.data.store import Sentences
 from t2t_jax.data.vocab import Vocabulary
@@ -64,7 +65,7 @@ def open_prepared(folder: Path) -> Prepared:
     damaged = UserError(f"{folder} is damaged or was copied in part. Copy it again, or remove it.")
     try:
         summary = read_summary(folder)
-        vocabulary = Vocabulary((folder / VOCABULARY).read_bytes())
+        vocabulary = load_vocabulary((folder / VOCABULARY).read_bytes())
         source, target = (
             Sentences.open(Path(stem), vocabulary.size) for stem in split_files(folder, "train")
         )

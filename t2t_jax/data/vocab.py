@@ -3,13 +3,13 @@
 import functools
 import io
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Self
 
 import sentencepiece as spm
 
-from t2t_jax import storage
 from t2t_jax.config import VocabConfig
 from t2t_jax.errors import UserError
 from t2t_jax.progress import log
@@ -17,6 +17,7 @@ from t2t_jax.progress import log
 _SPACE_MARK = "\u2581"
 _SPECIAL_PIECES = 3
 _BYTE_PIECES = 256
+_THREADS = min(os.cpu_count() or 1, 16)
 
 
 class Vocabulary:
@@ -35,19 +36,8 @@ class Vocabulary:
             raise UserError("The vocabulary is damaged, or not a SentencePiece model.") from None
         self.size: int = self._pieces.get_piece_size()
         self.eos: int = self._pieces.eos_id()
-
-    @classmethod
-    def read(cls, path: str) -> Self:
-        """Someone else's SentencePiece model, with its own special ids and normalisation."""
-        try:
-            vocabulary = cls(storage.locate(path).read_bytes())
-        except (OSError, UserError):
-            raise UserError(
-                f"vocab.type: {path} is missing or not a SentencePiece model."
-            ) from None
-        if vocabulary.eos < 0:
-            raise UserError(f"vocab.type: {path} has no end-of-sentence piece.")
-        return vocabulary
+        self.unknown: int = self._pieces.unk_id()
+        self.prefix: tuple[int, ...] = ()  # Only an imported model has a task to be told.
 
     @classmethod
     def learn(cls, sentences: Iterable[str], config: VocabConfig) -> Self:
@@ -84,10 +74,10 @@ class Vocabulary:
             log.info(f"The text has only {vocabulary.size:,} pieces, fewer than vocab.size")
         return vocabulary
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """The pieces of each text, without an end token."""
+    def encode(self, texts: Sequence[str], target: bool = False) -> list[list[int]]:
+        """The ids of each text, without prefix or end token. Here both sides are cut alike."""
         texts = [unicodedata.normalize("NFC", text) for text in texts]
-        encoded = self._pieces.encode(texts, num_threads=min(os.cpu_count() or 1, 16))
+        encoded = self._pieces.encode(texts, num_threads=_THREADS)
         return [
             self._encode_with_marks(text) if _SPACE_MARK in text else ids
             for text, ids in zip(texts, encoded, strict=True)
@@ -95,6 +85,23 @@ class Vocabulary:
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._pieces.decode(list(ids))
+
+    def cut(self, texts: Sequence[str]) -> list[list[str]]:
+        """The pieces themselves. An unknown one is the text that it stands for."""
+        return self._pieces.encode(list(texts), out_type=str, num_threads=_THREADS)
+
+    def join(self, pieces: list[str]) -> str:
+        # A piece that is not one of these comes back as it went in, with its mark.
+        return self._pieces.decode_pieces(pieces).replace(_SPACE_MARK, " ") if pieces else ""
+
+    def sentencepiece_models(self) -> tuple[bytes, bytes]:
+        """Of the source and of the target."""
+        return self.serialized, self.serialized
+
+    def stand_ins(self) -> list[int]:
+        """The ids of text that has no piece: the unknown piece, and single bytes."""
+        single_bytes = (i for i, p in enumerate(self.pieces()) if re.fullmatch("<0x..>", p))
+        return [self.unknown, *single_bytes]
 
     def piece(self, token: int) -> str:
         return self._pieces.id_to_piece(token)

@@ -8,6 +8,7 @@ import jax
 from t2t_jax.checkpoint.model_folder import SavedModel, find_model, read_model
 from t2t_jax.config import Config, parse_config, to_yaml
 from t2t_jax.data.cleaning import normalize
+from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.engine import Engine, Special
 from t2t_jax.errors import UserError
@@ -58,11 +59,13 @@ class Translator:
         if isinstance(lines, str):
             raise TypeError("translate takes a list of lines, not a single string")
         config = with_decoding(self._config, beam=beam, alpha=alpha, batch_size=batch_size)
-        longest = config.train.row_length if split else None
+        familiar = max(config.train.row_length or 0, config.decode.split_length or 0)
+        prefix = self._vocabulary.prefix
+        room = max(1, (familiar if split and familiar else LONGEST_UNSPLIT) - len(prefix) - 1)
         texts = [normalize(line, config.data) for line in lines]
         pieces = self._vocabulary.encode([text if text.strip() else "" for text in texts])
-        parts = [list(self._parts(ids, (longest or LONGEST_UNSPLIT) - 1)) for ids in pieces]
-        flat = [part for line in parts for part in line]
+        parts = [list(self._parts(ids, room)) for ids in pieces]
+        flat = [[*prefix, *part] for line in parts for part in line]
         outputs = iter(self._engine.decode(self._variables, flat, config.decode))
         return [" ".join(self._vocabulary.decode(next(outputs)) for _ in line) for line in parts]
 
@@ -86,11 +89,15 @@ class Translator:
 
 def translator_for(saved: SavedModel, layout: Layout, precision: str | None = None) -> Translator:
     config = with_decoding(saved.config, precision=precision)
-    vocabulary = Vocabulary(saved.vocabulary)
-    expected = variable_shapes(Transformer(saved.config.model, vocabulary.size))
+    vocabulary = load_vocabulary(saved.vocabulary)
+    require_fitting_weights(saved, vocabulary.size)
+    return Translator(config, vocabulary, layout.place_state(saved.variables), layout)
+
+
+def require_fitting_weights(saved: SavedModel, vocab_size: int) -> None:
+    expected = variable_shapes(Transformer(saved.config.model, vocab_size))
     if _shapes(saved.variables) != _shapes(expected):
         raise UserError("The model's weights do not fit its config.yaml and vocab.model.")
-    return Translator(config, vocabulary, layout.place_state(saved.variables), layout)
 
 
 def read_on_all_hosts(path: PathLike) -> SavedModel:

@@ -1,5 +1,6 @@
 """Scaled dot-product attention and multi-head attention (section 3.2)."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -27,9 +28,11 @@ def scaled_dot_product_attention(
     bias: Float[Array, "*#n q k"],
     precision: Precision,
     dropout: Callable[[Array], Array] = lambda weights: weights,
+    scale: float | None = None,
 ) -> Float[Array, "*n q d_v"]:
     """Equation 1: softmax(QKᵀ / √d_k) V."""
-    scores = product("...qd,...kd->...qk", queries * queries.shape[-1] ** -0.5, keys, precision)
+    queries *= scale or queries.shape[-1] ** -0.5
+    scores = product("...qd,...kd->...qk", queries, keys, precision)
     weights = dropout(jax.nn.softmax(scores + bias))
     return product("...qk,...kd->...qd", weights, values, precision)
 
@@ -44,10 +47,11 @@ class MultiHeadAttention(nn.Module):
         c = self.config
         # The paper's code draws Q, K and V as one matrix, which makes each of them smaller.
         fused = c.heads * (2 * c.key_width + c.value_width)
-        self.query = Dense(c.heads * c.key_width, self.precision, fan_out=fused)
-        self.key = Dense(c.heads * c.key_width, self.precision, fan_out=fused)
-        self.value = Dense(c.heads * c.value_width, self.precision, fan_out=fused)
-        self.output = Dense(c.d_model, self.precision)
+        linear = functools.partial(Dense, precision=self.precision, use_bias=c.attention_bias)
+        self.query = linear(c.heads * c.key_width, fan_out=fused)
+        self.key = linear(c.heads * c.key_width, fan_out=fused)
+        self.value = linear(c.heads * c.value_width, fan_out=fused)
+        self.output = linear(c.d_model)
         self.dropout = Dropout(c.attention_dropout)
 
     def keys_values(
@@ -70,8 +74,9 @@ class MultiHeadAttention(nn.Module):
             r = bias.shape[-2]
             queries = window.blocks(queries, r, 2)
             keys, values = (window.neighbourhoods(part, r, 2) for part in memory)
+        dropout = functools.partial(self.dropout, noise=noise)
         heads = scaled_dot_product_attention(
-            queries, keys, values, bias, self.precision, lambda w: self.dropout(w, noise)
+            queries, keys, values, bias, self.precision, dropout, self.config.query_scale
         )
         heads = heads.reshape(rows, self.config.heads, -1, heads.shape[-1])[:, :, :length]
         return self.output(heads.swapaxes(1, 2).reshape(rows, length, -1))

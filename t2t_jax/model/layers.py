@@ -20,6 +20,7 @@ Hidden = Float[Array, "rows n d_model"]
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
     "gelu": functools.partial(jax.nn.gelu, approximate=True),
+    "gelu_exact": functools.partial(jax.nn.gelu, approximate=False),
     "swish": jax.nn.swish,
 }
 
@@ -43,7 +44,7 @@ class FeedForward(nn.Module):
     @nn.compact
     def __call__(self, x: Hidden, noise: Noise) -> Hidden:
         c = self.config
-        linear = functools.partial(Dense, precision=self.precision, use_bias=True)
+        linear = functools.partial(Dense, precision=self.precision, use_bias=c.feed_forward_bias)
         inner = _ACTIVATIONS[c.activation](linear(c.d_ff, name="inner")(x))
         if c.gated:
             inner *= linear(c.d_ff, name="gate")(x)

@@ -18,6 +18,7 @@ from t2t_jax.model.positions import AbsolutePositions
 from t2t_jax.tokens import Tokens
 
 Variables = dict[str, Any]  # Flax's tree: "params", and "batch_stats" with batch norm.
+TABLES = ("source_table", "target_table", "output_table")  # In place of "embedding", if untied.
 
 
 class Cache(NamedTuple):
@@ -54,8 +55,8 @@ class Stack(nn.Module):
         self.norm = Norm(c)
 
     def enter(self, embedded: Hidden, context: Context) -> Hidden:
-        x = self.positions(embedded * self.config.d_model**0.5, context.positions)
-        return self.dropout(x, context.noise)
+        scale = self.config.embedding_scale or self.config.d_model**0.5
+        return self.dropout(self.positions(embedded * scale, context.positions), context.noise)
 
     def leave(self, x: Hidden, context: Context) -> Hidden:
         return self.norm(x, context.real) if self.config.norm_position == "pre" else x
@@ -77,8 +78,10 @@ class Transformer(nn.Module):
             self.source_embedding = self.target_embedding = self.output_embedding = shared
         else:
             self.source_embedding, self.target_embedding, self.output_embedding = (
-                self.param(f"{role}_table", init, shape) for role in ("source", "target", "output")
+                self.param(name, init, shape) for name in TABLES
             )
+        if c.logit_bias:
+            self.logit_bias = self.param("logit_bias", nn.initializers.zeros, shape[:1])
         self.encoder = Stack(c, self.precision, self.remat, is_decoder=False)
         self.decoder = Stack(c, self.precision, self.remat, is_decoder=True)
 
@@ -106,12 +109,16 @@ class Transformer(nn.Module):
         return self.decoder.leave(x, context)
 
     def logits(self, x: Hidden) -> Float[Array, "rows n vocab"]:
-        return dense(x, self.output_embedding.T, self.precision)
+        logits = dense(x * self.config.logit_scale, self.output_embedding.T, self.precision)
+        return logits + self.logit_bias if self.config.logit_bias else logits
 
     def _decoder_input(self, previous: Int[Array, "rows n"], context: Context) -> Hidden:
-        # Every sentence of a row starts from a zero vector, not from its neighbour's end token.
+        # Every sentence of a row starts afresh, not from its neighbour's end token.
+        token = self.config.start_token
+        start = 0 if token is None else self.target_embedding[token]
         embedded = jnp.take(self.target_embedding, previous, axis=0)
-        return self.decoder.enter(jnp.where(context.positions[..., None] > 0, embedded, 0), context)
+        embedded = jnp.where(context.positions[..., None] > 0, embedded, start)
+        return self.decoder.enter(embedded, context)
 
     def start_decoding(self, source: Tokens, beams: int, length: int) -> Cache:
         """Encodes one sentence a row, and makes room for `length` tokens in each beam."""

@@ -77,7 +77,7 @@ class History:
         """Why the run is over, if it is."""
         recent = self.validations[-_WORSE_IN_A_ROW:]
         if len(recent) == _WORSE_IN_A_ROW and all(map(self._is_much_worse, recent)):
-            lowest = min(self.validations, key=lambda v: v.loss)
+            lowest = min((v for v in self.validations if v.step), key=lambda v: v.loss)
             return "overfitted" if recent[-1].train_loss < lowest.train_loss else "diverged"
         if train.steps is not None and self.step >= train.steps:
             return "finished"
@@ -99,7 +99,7 @@ class History:
         """
         every = train.checkpoint_every
         planned = (step for step in saved if step == self.step or (every and step % every == 0))
-        return sorted(filter(self._is_sound, planned))[-last:]
+        return sorted(step for step in planned if step and self._is_sound(step))[-last:]
 
     def _is_much_worse(self, validation: Validation) -> bool:
         earlier = (v.loss for v in self.validations if v.step < validation.step)

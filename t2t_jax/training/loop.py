@@ -61,8 +61,12 @@ class Loop:
 
     def run(self) -> Ending:
         with self._signals, self._progress, self._stepper.explaining_memory():
+            validation = None
+            if self.config.train.init and not self.history.validations:
+                validation = budget.seconds_when_compiled(self._validate)
+                self._save()  # Fine-tuning may never do better.
             if self.config.train.steps is None:
-                self._fit_to_budget()
+                self._fit_to_budget(validation)
             while not self._stopping and not self._pause():
                 self._advance_to(self._next_pause())
             self._save()
@@ -179,7 +183,8 @@ class Loop:
     def _seconds(self) -> float:
         return time.monotonic() - self._origin
 
-    def _fit_to_budget(self) -> None:
+    def _fit_to_budget(self, validation: float | None) -> None:
+        """`validation` is the seconds that one takes, if that is known yet."""
         total = 60 * (self.config.train.minutes or 0)
         self._advance_to(self.history.step + 1)  # The first step is slower than the rest.
         watch = budget.seconds_to_time(total - self._seconds())
@@ -195,14 +200,14 @@ class Loop:
             stride = hosts.on_first(lambda: max(0, min(4 * steps, remaining)))  # noqa: B023
         if self._stopping:
             return
-        validation = budget.seconds_when_compiled(
+        per_validation = validation or budget.seconds_when_compiled(
             lambda: self._validator(self._stepper.state.variables)
         )
 
         def decide() -> str:
             left = total - self._seconds()
             config = budget.fitted(
-                self.config, self.history.step, left, seconds / steps, validation
+                self.config, self.history.step, left, seconds / steps, per_validation
             )
             self._run.write_config(config)
             return to_yaml(config)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from t2t_jax import storage
-from t2t_jax.checkpoint.checkpoints import Checkpoints
+from t2t_jax.checkpoint.checkpoints import WEIGHTS, Checkpoints
 from t2t_jax.checkpoint.model_folder import read_steps
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, ParallelConfig, parse_config, to_yaml
@@ -16,7 +16,7 @@ from t2t_jax.errors import UserError
 from t2t_jax.parallel import Layout, hardware, hosts
 from t2t_jax.progress import log
 from t2t_jax.storage import PathLike
-from t2t_jax.training import averaging, cost, setup
+from t2t_jax.training import averaging, cost, finetuning, freezing, setup
 from t2t_jax.training.history import Ending, History
 from t2t_jax.training.loop import Loop
 from t2t_jax.training.saving import restore_latest
@@ -53,15 +53,24 @@ def train_since(started: float, config: Config, out: PathLike) -> str:
 
 def _open(config: Config, run: RunFolder, layout: Layout, locks: ExitStack) -> dict[str, Any]:
     """All that the other hosts need. The run folder is touched only after every check."""
+    finetuning.require_apart(config, run)
     run.require_usable()
     if existed := run.exists():
         locks.enter_context(run.lock())
     checkpoints = Checkpoints(run.path)
     resuming = bool(checkpoints.steps()) or storage.kind_of(run.model) is not None
+    config = finetuning.inherited(config, run.path if resuming else None)
     if resuming:
         config = setup.continued(config, run)
+    freezing.require_valid(model_for(config, config.vocab.size), config.train.freeze)
     setup.warn_if_slow(config)
-    data = setup.same_data_again(config, run) if resuming else setup.data_for(config)
+    restored: dict[str, Any] = {}
+    if resuming:
+        data = setup.same_data_again(config, run)
+    else:
+        if config.train.init:
+            restored[WEIGHTS] = finetuning.initial_weights(config)
+        data = setup.data_for(finetuning.with_vocabulary_file(config))
     config = setup.resolved(config, data)
     vocab_size = data.vocabulary.size
     parameters = cost.count_parameters(config, vocab_size)
@@ -69,7 +78,7 @@ def _open(config: Config, run: RunFolder, layout: Layout, locks: ExitStack) -> d
     if not existed:
         locks.enter_context(run.lock())
 
-    restored = restore_latest(checkpoints) if resuming else {}
+    restored = restore_latest(checkpoints) if resuming else restored
     history = restored.pop("history", History().to_dict())
     if history["step"] > (config.train.steps or history["step"]):
         raise UserError(
@@ -89,6 +98,8 @@ def _open(config: Config, run: RunFolder, layout: Layout, locks: ExitStack) -> d
     )
     if resuming:
         log.info(f"Resuming from step {history['step']:,}")
+    elif config.train.init:
+        finetuning.report_unknown_pieces(data)
     return {
         "config": to_yaml(config),
         "data": data.folder.name,
@@ -129,6 +140,8 @@ def _finish(run: RunFolder, history: History, ending: Ending) -> None:
         if wanted and (storage.kind_of(folder) != "model" or read_steps(folder) != wanted):
             averaging.write_average(run, wanted, folder)
 
+    if history.validations[0].step == 0:
+        finetuning.report_gain(history, run)
     worse = f"Stopped at step {history.step:,}: validation got much worse and stayed so"
     if ending == "diverged":
         raise UserError(

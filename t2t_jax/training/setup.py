@@ -8,9 +8,9 @@ from t2t_jax import storage
 from t2t_jax.checkpoint.checkpoints import Checkpoints
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, differences
+from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.prepare import prepare
 from t2t_jax.data.prepared import VOCABULARY, Prepared, local_copy, open_prepared
-from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
 from t2t_jax.parallel import hardware
 from t2t_jax.progress import duration, log
@@ -19,14 +19,18 @@ from t2t_jax.training.saving import KEPT_WHOLE
 
 _DECIDED_ONCE = ("train.row_length", "train.checkpoint_every", "train.validate_every")
 # These fix the weights' meaning or the sequence of batches. Of the model, only dropout is free.
-_FIXED = ("model.", "vocab.", "train.seed", "train.batch_tokens", "train.row_length")
+_FIXED = (
+    "model.",
+    "vocab.",
+    *(f"train.{key}" for key in ("init", "freeze", "seed", "batch_tokens", "row_length")),
+)
 _NOT_WORTH_A_NOTE = ("parallel.", "data.", "train.accumulate", "train.remat")
 
 
 def warn_if_slow(config: Config) -> None:
     """Says at once, before any download, that a model of the paper's size wants an accelerator."""
     per_step = cost.flops_per_step(config, config.vocab.size)
-    if hardware.on_cpu() and per_step > 1e12:
+    if hardware.on_cpu() and per_step > 1e12 and not config.train.init:
         seconds = per_step / hardware.measure_flops()
         total = (
             f", and the run {duration(seconds * config.train.steps)}" if config.train.steps else ""
@@ -67,10 +71,11 @@ def data_for(config: Config) -> Prepared:
 
 def same_data_again(config: Config, run: RunFolder) -> Prepared:
     """The data that the run began with. Refuses another corpus."""
-    data = data_for(config)
-    if Vocabulary(run.vocabulary()).pieces() != data.vocabulary.pieces():
+    with_own_pieces = config.with_values({"vocab.type": str(run.path / VOCABULARY)})
+    data = data_for(with_own_pieces if config.train.init else config)
+    if load_vocabulary(run.vocabulary()).pieces() != data.vocabulary.pieces():
         # Another release of SentencePiece may learn other pieces from the same text.
-        data = data_for(config.with_values({"vocab.type": str(run.path / VOCABULARY)}))
+        data = data_for(with_own_pieces)
     if run.data_fingerprint() != data.summary.fingerprint:
         changed = [key for key in differences(run.config(), config) if key.startswith("data.")]
         raise UserError(

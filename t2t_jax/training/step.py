@@ -13,6 +13,7 @@ from t2t_jax.model.dropout import Noise, row_noise
 from t2t_jax.model.transformer import Transformer, Variables
 from t2t_jax.parallel import AXIS, Layout
 from t2t_jax.tokens import Batch
+from t2t_jax.training.freezing import freeze
 from t2t_jax.training.loss import cross_entropy
 from t2t_jax.training.optimizer import adam
 
@@ -68,7 +69,7 @@ def gradient_sums(
     def loss_of(params: Any, batch: Batch) -> tuple[Float[Array, ""], Variables]:
         noise: Noise = row_noise(controls.seed, controls.step, batch.row)
         logits, statistics = model.apply(
-            {**variables, "params": params},
+            {**variables, "params": freeze(params, train.freeze)},
             batch.source,
             batch.target,
             noise,

@@ -81,15 +81,16 @@ class Stepper:
         if hardware.on_cpu() and (needed := bytes_needed(self._step)) > hardware.device_memory():
             raise self._out_of_memory(f" The step needs {gigabytes(needed)} on each.")
 
-    def start(self, restored: dict[str, Arrays] | None) -> None:
-        """From a checkpoint's items, or from new weights."""
-        if restored:
+    def start(self, restored: dict[str, Arrays]) -> None:
+        """From a checkpoint's items, from weights alone, or from nothing."""
+        if OPTIMIZER in restored:
             empty = state_shapes(self._config, self._model).optimizer
             state = State(
                 restored[WEIGHTS], serialization.from_state_dict(empty, restored[OPTIMIZER])
             )
         else:
-            variables = initial_variables(self._model, self._config.train.seed)
+            seed = self._config.train.seed
+            variables = restored.get(WEIGHTS) or initial_variables(self._model, seed)
             state = initial_state(self._config.train, variables)
         with self.explaining_memory():
             self.state = self._layout.place_state(state)

@@ -38,14 +38,14 @@ class Validator:
         self._translator = Translator(with_decoding(config, beam=1), data.vocabulary, {}, layout)
 
         row_length = config.train.row_length or config.data.max_length
-        encoded = (
-            data.vocabulary.encode([normalize(line, config.data) for line in side])
-            for side in (self._sources, self._references)
+        sources, targets = (
+            data.vocabulary.encode([normalize(line, config.data) for line in side], is_target)
+            for side, is_target in ((self._sources, False), (self._references, True))
         )
         # A pair longer than a row counts with the part that fits; BLEU sees all of it.
         source, target = (
             Sentences.of([ids[: row_length - 1] for ids in side], data.vocabulary.eos)
-            for side in encoded
+            for side in ([[*data.vocabulary.prefix, *ids] for ids in sources], targets)
         )
         self._batches = Batches(source, target, self._rows, row_length, seed=0)
         self._tokens = len(target.tokens)

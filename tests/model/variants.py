@@ -3,8 +3,11 @@
 import jax
 import numpy as np
 
-from t2t_jax.config import ModelConfig
+from t2t_jax.checkpoint.model_folder import SavedModel, write_model
+from t2t_jax.config import Config, DecodeConfig, ModelConfig
+from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.model.transformer import Transformer, variable_shapes
+from tests.support import STORED
 
 VOCAB, EOS = 23, 1
 VARIANTS = {
@@ -24,12 +27,32 @@ VARIANTS = {
     "gelu": {"activation": "gelu"},
     "gated": {"activation": "swish", "gated": True},
     "deep encoder": {"encoder_layers": 4, "decoder_layers": 1},
+    "marian": {
+        "attention_bias": True,
+        "logit_bias": True,
+        "activation": "gelu_exact",
+        "start_token": 5,
+        "embedding_scale": 1.0,
+        "norm_epsilon": 1e-5,
+    },
+    "t5": {
+        "heads": 3,
+        "d_k": 4,
+        "d_v": 4,
+        "norm": "rms",
+        "norm_position": "pre",
+        "positions": "relative",
+        "feed_forward_bias": False,
+        "query_scale": 1.0,
+        "logit_scale": 0.25,
+        "start_token": 0,
+    },
 }
 
 
-def small_model(precision="float32", **changes):
+def small_model(precision="float32", vocab=VOCAB, **changes):
     shape = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "heads": 2}
-    model = Transformer(ModelConfig(**{**shape, **changes}), VOCAB, precision)
+    model = Transformer(ModelConfig(**{**shape, **changes}), vocab, precision)
     rng = np.random.default_rng(0)
 
     def draw(path, leaf):
@@ -39,3 +62,12 @@ def small_model(precision="float32", **changes):
         return (values * (6 if path[-1].key == "variance" else 1)).astype(np.float32)
 
     return model, jax.tree.map_with_path(draw, variable_shapes(model))
+
+
+def write_random_model(folder, **changes):
+    """A model folder with a real vocabulary."""
+    vocabulary = Vocabulary((STORED / "format-1" / "vocab.model").read_bytes())
+    model, variables = small_model(vocab=vocabulary.size, **changes)
+    config = Config(model=model.config, decode=DecodeConfig(extra_length=4))
+    write_model(folder, SavedModel(config, vocabulary.serialized, variables, [1]))
+    return folder, vocabulary

@@ -39,7 +39,7 @@ def stepper_for(devices=1, accumulate=1, strategy="pmap", changes=()):
     layout = Layout(strategy, jax.devices()[:devices])
     batches = Batches(*sides, ROWS, LENGTH, seed=1)
     stepper = Stepper(config, model_for(config, VOCAB), batches, layout, accumulate)
-    stepper.start(None)
+    stepper.start({})
     return stepper
 
 

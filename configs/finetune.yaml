@@ -1,0 +1,13 @@
+# Adapts the model given with --init, which decides the shape, the vocabulary and the search.
+vocab:
+  type: inherited
+train:
+  steps: 1000
+  batch_tokens: 1024
+  learning_rate: 0.0003
+  warmup_steps: 20
+  schedule: to_zero
+  label_smoothing: 0  # A model that never had it would spend its first steps learning to doubt.
+  log_every: 20
+  validate_sentences: 500
+  average_last: 1

@@ -1,0 +1,94 @@
+"""The vocabulary of an imported model, which has its own ids, special pieces and task prefix.
+
+Like a learned vocabulary it is stored as one file: a zip of a SentencePiece model for each side
+and `numbering.json`.
+"""
+
+import dataclasses
+import functools
+import io
+import json
+import zipfile
+from collections.abc import Sequence
+from typing import Self
+
+from t2t_jax import storage
+from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.errors import UserError
+
+_MEMBERS = ("source.model", "target.model", "numbering.json")
+
+
+@dataclasses.dataclass(frozen=True)
+class Numbering:
+    pieces: list[str]  # One for each row of the embedding matrix.
+    eos: int
+    unknown: int
+    prefix: list[int]  # Goes before every source.
+    hidden: list[int]  # The model may write these, as it was trained to, but they are not text.
+    banned: list[int]
+
+
+class ImportedVocabulary(Vocabulary):
+    def __init__(self, serialized: bytes) -> None:
+        self.serialized = serialized
+        try:
+            with zipfile.ZipFile(io.BytesIO(serialized)) as archive:
+                source, target, numbering = map(archive.read, _MEMBERS)
+            self._numbering = Numbering(**json.loads(numbering))
+        except (zipfile.BadZipFile, KeyError, ValueError, TypeError):
+            raise UserError("The vocabulary is damaged.") from None
+        self._sides = Vocabulary(source), Vocabulary(target)
+        self._ids = {piece: token for token, piece in enumerate(self._numbering.pieces)}
+        self._hidden = set(self._numbering.hidden)
+        self.size, self.eos = len(self._numbering.pieces), self._numbering.eos
+        self.unknown, self.prefix = self._numbering.unknown, tuple(self._numbering.prefix)
+
+    @classmethod
+    def build(cls, source: bytes, target: bytes, numbering: Numbering) -> Self:
+        buffer = io.BytesIO()
+        contents = source, target, json.dumps(dataclasses.asdict(numbering)).encode()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, content in zip(_MEMBERS, contents, strict=True):
+                archive.writestr(zipfile.ZipInfo(name), content)  # Undated, so always equal.
+        return cls(buffer.getvalue())
+
+    def encode(self, texts: Sequence[str], target: bool = False) -> list[list[int]]:
+        cut = self._sides[target].cut(texts)
+        return [[self._ids.get(piece, self.unknown) for piece in pieces] for pieces in cut]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._sides[1].join([self.piece(i) for i in ids if i not in self._hidden]).strip()
+
+    def piece(self, token: int) -> str:
+        return self._numbering.pieces[token]
+
+    def pieces(self) -> list[str]:
+        return list(self._numbering.pieces)
+
+    def sentencepiece_models(self) -> tuple[bytes, bytes]:
+        return self._sides[0].serialized, self._sides[1].serialized
+
+    @functools.cached_property
+    def never_emitted(self) -> list[int]:
+        texts = (self._sides[1].join([piece]) for piece in self._numbering.pieces)
+        breaking = (token for token, text in enumerate(texts) if "\n" in text or "\r" in text)
+        return sorted({*self._numbering.banned, *breaking})
+
+
+def load_vocabulary(serialized: bytes) -> Vocabulary:
+    """Either kind, from the bytes of a `vocab.model`."""
+    return (ImportedVocabulary if serialized.startswith(b"PK") else Vocabulary)(serialized)
+
+
+def read_vocabulary(path: str) -> Vocabulary:
+    """The file that `vocab.type` names, with its own special ids and normalisation."""
+    if path == "inherited":
+        raise UserError("This config fine-tunes a model. Name that model with --init MODEL.")
+    try:
+        vocabulary = load_vocabulary(storage.locate(path).read_bytes())
+    except (OSError, UserError):
+        raise UserError(f"vocab.type: {path} is missing or not a SentencePiece model.") from None
+    if vocabulary.eos < 0:
+        raise UserError(f"vocab.type: {path} has no end-of-sentence piece.")
+    return vocabulary

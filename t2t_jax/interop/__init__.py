@@ -1,0 +1,1 @@
+"""Models from Hugging Face in; models for CTranslate2 and Transformers out."""

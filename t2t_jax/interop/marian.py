@@ -1,0 +1,111 @@
+"""Transformers' Marian models (OPUS-MT): the paper's block, with a bias in every projection."""
+
+import re
+
+from t2t_jax.config import ModelConfig
+from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering
+from t2t_jax.errors import UserError
+from t2t_jax.interop.family import Family, Settings, Task, WeightPath, activation
+from t2t_jax.interop.hub import Repository
+
+EPSILON = 1e-5  # PyTorch's default, which Marian's config cannot change.
+_PARTS = {
+    "self_attention": "self_attn",
+    "source_attention": "encoder_attn",
+    "around_self": "self_attn_layer_norm",
+    "around_source": "encoder_attn_layer_norm",
+    "around_feed_forward": "final_layer_norm",
+    "query": "q_proj",
+    "key": "k_proj",
+    "value": "v_proj",
+    "output": "out_proj",
+    "inner": "fc1",
+    "outer": "fc2",
+}
+
+
+def weight_name(_: ModelConfig, path: WeightPath) -> str:
+    if path == ("logit_bias",):
+        return "final_logits_bias"
+    stack, layer, *parts, leaf = path
+    inside = ".".join(_PARTS[part] for part in parts if part in _PARTS)
+    return (
+        f"model.{stack}.{layer.replace('_', '.')}.{inside}.{leaf if leaf == 'bias' else 'weight'}"
+    )
+
+
+def model_config(settings: Settings) -> ModelConfig:
+    for key in ("attention_heads", "ffn_dim"):
+        if settings[f"encoder_{key}"] != settings[f"decoder_{key}"]:
+            raise UserError(f"encoder_{key} and decoder_{key} differ; here they are one setting.")
+    return ModelConfig(
+        encoder_layers=settings["encoder_layers"],
+        decoder_layers=settings["decoder_layers"],
+        d_model=settings["d_model"],
+        d_ff=settings["encoder_ffn_dim"],
+        heads=settings["encoder_attention_heads"],
+        activation=activation(settings.get("activation_function", "gelu")),
+        norm_epsilon=EPSILON,
+        attention_bias=True,
+        logit_bias=True,
+        embedding_scale=None if settings.get("scale_embedding") else 1.0,
+        start_token=settings["decoder_start_token_id"],
+    )
+
+
+def vocabulary(
+    files: Repository, settings: Settings, task: Task
+) -> tuple[ImportedVocabulary, tuple[str, ...]]:
+    tokenizer = files.json("tokenizer_config.json", optional=True)
+    size = settings["vocab_size"]
+    if tokenizer.get("separate_vocabs") or settings.get("decoder_vocab_size") not in (None, size):
+        raise UserError(
+            f"{files.source} numbers the pieces of each language apart (separate_vocabs), and "
+            "t2t-jax has one numbering for both."
+        )
+    ids = files.json("vocab.json")
+    by_id = {token: piece for piece, token in ids.items()}
+    if max(by_id) >= size:
+        raise UserError(f"vocab.json of {files.source} has more pieces than the model's {size:,}.")
+    stated = tokenizer.get("source_lang"), tokenizer.get("target_lang")
+    langs = task.langs or (stated if all(stated) else ())
+    suppressed = files.json("generation_config.json", optional=True).get("suppress_tokens") or ()
+    unknown = ids[_text(tokenizer.get("unk_token", "<unk>"))]
+    numbering = Numbering(
+        pieces=[by_id.get(token, f"<unused_{token}>") for token in range(size)],
+        eos=settings["eos_token_id"],
+        unknown=unknown,
+        prefix=_language_tag(ids, task._replace(langs=langs)),
+        hidden=[unknown],
+        banned=[settings["pad_token_id"], *suppressed, *(set(range(size)) - set(by_id))],
+    )
+    source, target = (files.require(f"{side}.spm").read_bytes() for side in ("source", "target"))
+    return ImportedVocabulary.build(source, target, numbering), tuple(map(str, langs))
+
+
+def _text(token: str | dict[str, str]) -> str:
+    return token if isinstance(token, str) else token["content"]
+
+
+def _language_tag(ids: dict[str, int], task: Task) -> list[int]:
+    """A model with several target languages is told which to write by a piece such as >>fra<<."""
+    tags = [piece for piece in ids if re.fullmatch(">>.+<<", piece)]
+    if task.prefix == "" or (task.prefix is None and len(tags) < 2):
+        return []
+    tag = task.prefix or f">>{task.langs[1] if task.langs else ''}<<"
+    if tag not in tags:
+        choices = f"one of {' '.join(sorted(tags))}" if tags else "none: this model has no tags"
+        raise UserError(f"The model has no target language {tag}. For --prefix, choose {choices}.")
+    return [ids[tag]]
+
+
+_SHARED, _SOURCE, _TARGET = (
+    f"model.{name}.weight" for name in ("shared", "encoder.embed_tokens", "decoder.embed_tokens")
+)
+_OUTPUT = "lm_head.weight"
+MARIAN = Family(
+    model_config,
+    vocabulary,
+    weight_name,
+    tables=((_SOURCE, _SHARED, _OUTPUT), (_TARGET, _SHARED, _OUTPUT), (_OUTPUT, _TARGET, _SHARED)),
+)

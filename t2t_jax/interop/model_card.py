@@ -1,0 +1,91 @@
+"""The README.md of an exported model: what it is, how to call it, and its measured scores."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import yaml
+from etils import epath
+
+from t2t_jax import __version__, storage
+from t2t_jax.checkpoint.model_folder import SavedModel
+from t2t_jax.progress import log
+
+_LIBRARIES = {"huggingface": "transformers", "ctranslate2": "ctranslate2"}
+
+
+def render(saved: SavedModel, folder: epath.Path, engine: str, usage: str) -> str:
+    config, c = saved.config, saved.config.model
+    header = {"library_name": _LIBRARIES[engine], "pipeline_tag": "translation"}
+    languages = {"language": list(config.data.langs)} if config.data.langs else {}
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(saved.variables["params"]))
+    direction = f": {_text(' to '.join(config.data.langs))}" if languages else ""
+    spaces = ", with each run of white space as one space" if config.data.fold_spaces else ""
+    return f"""---
+{yaml.safe_dump(header | languages).strip()}
+---
+
+# Translation model{direction}
+
+A Transformer with {c.encoder_layers} + {c.decoder_layers} layers, d_model {c.d_model} and \
+{parameters:,} parameters, exported by t2t-jax {__version__}. {_origin(saved)}
+
+## Use
+
+`folder` is this folder, and `lines` a list of sentences in Unicode NFC{spaces}.
+
+```python
+{usage}
+```
+
+## Scores
+
+{_scores(saved, folder)}
+"""
+
+
+def _origin(saved: SavedModel) -> str:
+    if saved.imported_from:
+        return f"Its weights, and their licence, are those of {_text(saved.imported_from)}."
+    data = _text(saved.config.data.dataset) or "its author's own text"
+    verb = "fine-tuned" if saved.config.train.init else "trained"
+    return f"It was {verb} for {max(saved.steps):,} steps on {data}."
+
+
+def _scores(saved: SavedModel, folder: epath.Path) -> str:
+    results = list(_evaluations(saved, folder))
+    if not results:
+        log.info("The model card has no scores. `t2t evaluate` on a run, before export, adds them.")
+        return "None has been measured."
+    rows = [
+        f"| {_text(r['test_set'])} | {r['sentences']:,} | {r['beam']} | {r['alpha']:g} | "
+        f"{r['bleu']:.2f} | {r['chrf']:.2f} | {_text(r['signature'])} |"
+        for r in results
+    ]
+    return "\n".join(
+        [
+            "Measured with t2t-jax's decoder, before any quantisation. This engine has another",
+            "length penalty, so its beam search may score differently.",
+            "",
+            "| Test set | Sentences | Beam | α | BLEU | chrF | sacreBLEU signature |",
+            "|---|--:|--:|--:|--:|--:|---|",
+            *rows,
+        ]
+    )
+
+
+def _evaluations(saved: SavedModel, folder: epath.Path) -> Iterator[dict[str, Any]]:
+    """Those of these very weights: a run that was extended keeps its older scores too."""
+    if storage.kind_of(folder.parent) == "run":
+        for path in storage.children(folder.parent / "evaluations"):
+            if path.name.endswith(".json"):
+                result = json.loads(path.read_bytes())
+                if result.get("steps") == saved.steps:
+                    yield result
+
+
+def _text(text: str) -> str:
+    """A user's words, which Markdown and HTML must not take for their own."""
+    return re.sub(r"[\\`*_\[\]<>|&#~$\r\n]", lambda match: f"&#{ord(match[0])};", text)

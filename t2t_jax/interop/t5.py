@@ -1,0 +1,136 @@
+"""T5 (Raffel et al., 2020): pre-norm with RMS, relative positions, no biases and few scales."""
+
+import base64
+import re
+
+from sentencepiece import sentencepiece_model_pb2
+
+from t2t_jax.config import ModelConfig
+from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering
+from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.errors import UserError
+from t2t_jax.interop.family import Family, Settings, Task, WeightPath, activation
+from t2t_jax.interop.hub import Repository
+from t2t_jax.progress import log
+
+_SENTINELS = 100  # The masks of pre-training. They follow the pieces, in falling order.
+
+
+def weight_name(config: ModelConfig, path: WeightPath) -> str:
+    stack, layer, part, *rest = path
+    if layer == "norm":
+        return f"{stack}.final_layer_norm.weight"
+    if layer == "self_bias":
+        return f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+    index = (
+        0 if "self" in part else 2 if (stack, "feed_forward" in part) == ("decoder", True) else 1
+    )
+    if part.startswith("around"):
+        inside = "layer_norm"
+    elif part == "feed_forward":
+        names = {"inner": "wi_0" if config.gated else "wi", "gate": "wi_1", "outer": "wo"}
+        inside = f"DenseReluDense.{names[rest[0]]}"
+    else:
+        inside = f"{'EncDec' if index else 'Self'}Attention.{rest[0][0]}"
+    return f"{stack}.block.{layer.removeprefix('layers_')}.layer.{index}.{inside}.weight"
+
+
+def model_config(settings: Settings) -> ModelConfig:
+    kind = settings.get("feed_forward_proj", "relu")
+    name = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
+    scaled = settings.get("scale_decoder_outputs", settings.get("tie_word_embeddings", True))
+    return ModelConfig(
+        encoder_layers=settings["num_layers"],
+        decoder_layers=settings.get("num_decoder_layers") or settings["num_layers"],
+        d_model=settings["d_model"],
+        d_ff=settings["d_ff"],
+        heads=settings["num_heads"],
+        d_k=settings["d_kv"],
+        d_v=settings["d_kv"],
+        activation=activation(settings.get("dense_act_fn", name)),
+        gated=kind.startswith("gated-"),
+        norm="rms",
+        norm_position="pre",
+        norm_epsilon=settings.get("layer_norm_epsilon", 1e-6),
+        positions="relative",
+        relative_buckets=settings.get("relative_attention_num_buckets", 32),
+        relative_distance=settings.get("relative_attention_max_distance", 128),
+        feed_forward_bias=False,
+        embedding_scale=1.0,
+        query_scale=1.0,
+        logit_scale=settings["d_model"] ** -0.5 if scaled else 1.0,
+        start_token=settings.get("decoder_start_token_id") or 0,
+    )
+
+
+def vocabulary(
+    files: Repository, settings: Settings, task: Task
+) -> tuple[ImportedVocabulary, tuple[str, ...]]:
+    path = files.find("spiece.model")
+    own = Vocabulary(path.read_bytes() if path else _from_tokenizer_json(files))
+    size = settings["vocab_size"]
+    if own.size > size:
+        raise UserError(f"The tokenizer of {files.source} has more pieces than its {size:,} rows.")
+    pieces = [*own.pieces(), *(f"<extra_id_{i}>" for i in reversed(range(_SENTINELS)))][:size]
+    unused = range(len(pieces), size)
+    task = _with_prefix(settings, task)
+    numbering = Numbering(
+        pieces=[*pieces, *(f"<unused_{token}>" for token in unused)],
+        eos=settings.get("eos_token_id", own.eos),
+        unknown=own.unknown,
+        prefix=own.encode([task.prefix or ""])[0],
+        hidden=[own.unknown, *range(own.size, len(pieces))],
+        banned=[settings.get("pad_token_id", 0), *unused],
+    )
+    return ImportedVocabulary.build(own.serialized, own.serialized, numbering), task.langs
+
+
+def _with_prefix(settings: Settings, task: Task) -> Task:
+    if task.prefix is not None:
+        return task
+    known = {
+        match.groups(): options["prefix"]
+        for name, options in (settings.get("task_specific_params") or {}).items()
+        if (match := re.fullmatch("translation_(.+)_to_(.+)", name)) and "prefix" in options
+    }
+    pairs = ", ".join(" ".join(pair) for pair in known) or "none"
+    if not task.langs and known:
+        task = task._replace(langs=next(iter(known)))
+        log.info(f"Taking --langs {' '.join(task.langs)}. The model's pairs: {pairs}")
+    if task.langs not in known:
+        raise UserError(
+            f"The model names no task prefix for these languages. Its pairs for --langs: {pairs}. "
+            "Or give the prefix that it was trained with, as in --prefix 'translate English to "
+            "Dutch: ', or --prefix '' for none."
+        )
+    return task._replace(prefix=known[task.langs])
+
+
+def _from_tokenizer_json(files: Repository) -> bytes:
+    """Transformers 5 saves only this file. It holds all that makes a unigram model."""
+    if not (tokenizer := files.json("tokenizer.json", optional=True)):
+        raise UserError(f"{files.source} has neither spiece.model nor tokenizer.json.")
+    if tokenizer["model"]["type"] != "Unigram":
+        raise UserError(f"tokenizer.json of {files.source} is not a unigram model.")
+    model = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
+    kinds = model.SentencePiece
+    for token, (piece, score) in enumerate(tokenizer["model"]["vocab"]):
+        if not re.fullmatch(r"<extra_id_\d+>", piece):
+            kind = kinds.CONTROL if piece in ("<pad>", "</s>") else kinds.NORMAL
+            kind = kinds.UNKNOWN if token == tokenizer["model"]["unk_id"] else kind
+            model.pieces.add(piece=piece, score=score, type=kind)
+    normalizer = tokenizer.get("normalizer") or {}
+    for step in normalizer.get("normalizers", [normalizer]):
+        if table := step.get("precompiled_charsmap"):
+            model.normalizer_spec.precompiled_charsmap = base64.b64decode(table)
+    return model.SerializeToString()
+
+
+_SHARED, _OUTPUT = "shared.weight", "lm_head.weight"
+_SOURCE, _TARGET = (f"{stack}.embed_tokens.weight" for stack in ("encoder", "decoder"))
+T5 = Family(
+    model_config,
+    vocabulary,
+    weight_name,
+    tables=((_SOURCE, _SHARED, _OUTPUT), (_TARGET, _SHARED, _OUTPUT), (_OUTPUT, _SHARED, _TARGET)),
+)

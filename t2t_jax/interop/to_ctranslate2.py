@@ -1,0 +1,151 @@
+"""A CTranslate2 model folder, written through that project's own specification classes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from t2t_jax.checkpoint.model_folder import SavedModel
+from t2t_jax.config import ModelConfig
+from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.decoding.translator import LONGEST_UNSPLIT
+from t2t_jax.errors import require_extra
+from t2t_jax.model.positions import sinusoids
+from t2t_jax.model.transformer import TABLES
+
+NAME = "CTranslate2"
+_POSITIONS = 2 * LONGEST_UNSPLIT
+_ACTIVATIONS = {"relu": "RELU", "gelu": "GELUTanh", "gelu_exact": "GELU", "swish": "SWISH"}
+_NEVER = -1e4  # As a logit. Still finite in float16.
+
+Params = dict[str, Any]
+
+
+def obstacles(c: ModelConfig) -> list[str]:
+    found = {
+        "norm": c.norm == "batch",
+        "attention_window": c.attention_window is not None,
+        "d_k" if c.d_k else "d_v": c.key_width != c.value_width,
+    }
+    return [key for key, is_obstacle in found.items() if is_obstacle]
+
+
+def write(saved: SavedModel, vocabulary: Vocabulary, folder: Path, quantization: str) -> None:
+    specs = require_extra("ctranslate2.specs", "ctranslate2", "Exporting to CTranslate2")
+    c, params = saved.config.model, saved.variables["params"]
+    options = {
+        "pre_norm": c.norm_position == "pre",
+        "activation": specs.Activation[_ACTIVATIONS[c.activation]],
+        "relative_attention_bias": c.positions == "relative",
+        "ffn_glu": c.gated,
+        "rms_norm": c.norm == "rms",
+        "rotary_dim": c.key_width if c.positions == "rotary" else None,
+        "rotary_interleave": False,
+        "head_dim": c.key_width if c.key_width * c.heads != c.d_model else None,
+    }
+    encoder = specs.TransformerEncoderSpec(c.encoder_layers, c.heads, **options)
+    decoder = specs.TransformerDecoderSpec(c.decoder_layers, c.heads, **options)
+    _set_stack(encoder, params["encoder"], c)
+    _set_stack(decoder, params["decoder"], c)
+    source, target, output = (params.get(table, params.get("embedding")) for table in TABLES)
+    encoder.embeddings[0].weight, decoder.embeddings.weight = source, target
+    decoder.start_from_zero_embedding = c.start_token is None
+    if c.logit_scale != 1:
+        decoder.scale_outputs = np.float32(c.logit_scale)
+    # The engine's config has no place for bans, so they go into the logits.
+    bias = np.array(params.get("logit_bias", np.zeros(vocabulary.size, np.float32)))
+    bias[vocabulary.never_emitted] = _NEVER
+    decoder.projection.weight, decoder.projection.bias = output, bias
+
+    spec, pieces = specs.TransformerSpec(encoder, decoder), vocabulary.pieces()
+    spec.register_source_vocabulary(pieces)
+    spec.register_target_vocabulary(pieces)
+    spec.config.layer_norm_epsilon = c.norm_epsilon
+    spec.config.add_source_eos = True
+    spec.config.unk_token = pieces[vocabulary.unknown]
+    spec.config.bos_token = spec.config.eos_token = pieces[vocabulary.eos]
+    spec.config.decoder_start_token = pieces[
+        vocabulary.eos if c.start_token is None else c.start_token
+    ]
+    spec.validate()
+    spec.optimize(quantization)
+    spec.save(str(folder))
+    for name, content in zip(_files(vocabulary), vocabulary.sentencepiece_models(), strict=True):
+        (folder / name).write_bytes(content)
+
+
+def usage(saved: SavedModel, vocabulary: Vocabulary) -> str:
+    source, target = _files(vocabulary)
+    prefix = [vocabulary.piece(token) for token in vocabulary.prefix]
+    return f"""import ctranslate2
+import sentencepiece
+
+source = sentencepiece.SentencePieceProcessor(f"{{folder}}/{source}")
+target = sentencepiece.SentencePieceProcessor(f"{{folder}}/{target}")
+pieces = [{f"{prefix!r} + " if prefix else ""}source.encode(line, out_type=str) for line in lines]
+translator = ctranslate2.Translator(folder)
+results = translator.translate_batch(pieces, beam_size={saved.config.decode.beam})
+translations = [target.decode(result.hypotheses[0]).replace("▁", " ") for result in results]"""
+
+
+def _files(vocabulary: Vocabulary) -> tuple[str, str]:
+    source, target = vocabulary.sentencepiece_models()
+    return ("sentencepiece.model",) * 2 if source == target else ("source.spm", "target.spm")
+
+
+def _set_stack(spec: Any, params: Params, c: ModelConfig) -> None:
+    spec.scale_embeddings = np.float32(c.embedding_scale or c.d_model**0.5)
+    if hasattr(spec, "position_encodings"):
+        spec.position_encodings.encodings = _position_table(params, c)
+    if c.norm_position == "pre":
+        _set_norm(spec.layer_norm, params)
+    for index, layer in enumerate(spec.layer):
+        own = params[f"layers_{index}"]
+        _set_attention(layer.self_attention, own, "self", c)
+        if "source_attention" in own:
+            _set_attention(layer.attention, own, "source", c)
+        if c.positions == "relative":
+            table = params["self_bias"]["relative"]["table"]
+            layer.self_attention.relative_attention_bias = np.ascontiguousarray(table.T)
+            layer.self_attention.relative_attention_max_distance = np.int32(c.relative_distance)
+        _set_norm(layer.ffn.layer_norm, own["around_feed_forward"])
+        _set_linear(layer.ffn.linear_0, own["feed_forward"]["inner"])
+        _set_linear(layer.ffn.linear_1, own["feed_forward"]["outer"])
+        if c.gated:
+            _set_linear(layer.ffn.linear_0_noact, own["feed_forward"]["gate"])
+
+
+def _position_table(params: Params, c: ModelConfig) -> Float[np.ndarray, "positions d_model"]:
+    """Always given, because the engine's own sinusoids start at position 1."""
+    positions = np.arange(_POSITIONS)
+    if c.positions == "learned":
+        return params["positions"]["table"].take(positions, axis=0, mode="clip")
+    table = np.asarray(sinusoids(positions, c.d_model))  # type: ignore[arg-type]
+    return table if c.positions == "sinusoidal" else np.zeros_like(table)
+
+
+def _set_attention(spec: Any, layer: Params, kind: str, c: ModelConfig) -> None:
+    own = layer[f"{kind}_attention"]
+    fused = (
+        [("query", "key", "value"), ("output",)]
+        if kind == "self"
+        else [("query",), ("key", "value"), ("output",)]
+    )
+    for linear, names in zip(spec.linear, fused, strict=True):
+        _set_linear(linear, *(own[name] for name in names))
+    spec.queries_scale = np.float32(c.query_scale or c.key_width**-0.5)
+    _set_norm(spec.layer_norm, layer[f"around_{kind}"])
+
+
+def _set_linear(spec: Any, *parts: Params) -> None:
+    spec.weight = np.ascontiguousarray(np.vstack([part["kernel"].T for part in parts]))
+    if "bias" in parts[0]:
+        spec.bias = np.concatenate([part["bias"] for part in parts])
+
+
+def _set_norm(spec: Any, owner: Params) -> None:
+    [norm] = owner["norm"].values()
+    spec.gamma = norm["scale"]
+    if "bias" in norm:
+        spec.beta = norm["bias"]

@@ -1,0 +1,38 @@
+"""Parts of the model that keep their weights (`train.freeze`)."""
+
+from typing import Any
+
+import jax
+from flax import traverse_util
+
+from t2t_jax.errors import UserError
+from t2t_jax.model.transformer import TABLES, Transformer, variable_shapes
+
+
+def _is_in(part: str, path: tuple[str, ...]) -> bool:
+    if part == "embeddings":
+        return path[0] in ("embedding", *TABLES)
+    return f"{'/'.join(path)}/".startswith(f"{part}/")
+
+
+def freeze(params: Any, parts: tuple[str, ...]) -> Any:
+    """Adam leaves a weight alone if its gradient is always zero, and XLA skips the work for it."""
+
+    def hold(path: tuple[str, ...], weight: Any) -> Any:
+        return jax.lax.stop_gradient(weight) if any(_is_in(p, path) for p in parts) else weight
+
+    return traverse_util.path_aware_map(hold, params) if parts else params
+
+
+def require_valid(model: Transformer, parts: tuple[str, ...]) -> None:
+    if not parts:
+        return
+    paths = list(traverse_util.flatten_dict(variable_shapes(model)["params"]))
+    for part in parts:
+        if not any(_is_in(part, path) for path in paths):
+            raise UserError(
+                f"train.freeze: the model has no part {part!r}. Choose embeddings, encoder, "
+                "decoder, or a path such as encoder/layers_0 or decoder/layers_0/feed_forward."
+            )
+    if all(any(_is_in(part, path) for part in parts) for path in paths):
+        raise UserError("train.freeze leaves no weight to train. Free a part.")
