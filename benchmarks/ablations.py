@@ -11,6 +11,7 @@ import math
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ import matplotlib.pyplot as plt
 from t2t_jax.checkpoint.model_folder import read_config
 from t2t_jax.cli import process
 from t2t_jax.config import load_config
+from t2t_jax.data.batches import Batches
 from t2t_jax.data.prepare import prepare
 from t2t_jax.data.prepared import split_files
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.translator import Translator
 from t2t_jax.evaluation.bleu import bleu_metric
-from t2t_jax.training.cost import count_parameters
+from t2t_jax.parallel import Layout
+from t2t_jax.training import cost, setup
+from t2t_jax.training.stepper import Stepper, model_for
 
 Row = dict[str, Any]
 
@@ -80,19 +84,39 @@ def measure(run: Path, beam: int | None = None, alpha: float | None = None) -> R
         min(len(ids) + 1, config.train.row_length) for ids in vocabulary.encode(references)
     )
     words = sum(len(line.split()) + 1 for line in references)
-    speeds = [record["target_tokens_per_second"] for record in records if "loss" in record]
     return row | {
-        "parameters": count_parameters(config, vocabulary.size),
-        "speed": statistics.median(speeds),
+        "parameters": cost.count_parameters(config, vocabulary.size),
         "perplexity": math.exp(records[-1]["dev_loss"] * pieces / words),
     }
+
+
+def speeds(runs: list[Path], rounds: int = 9) -> list[float]:
+    """Target tokens a second. The variants take turns, so that a busy spell slows them all."""
+    steppers = []
+    for run in runs:
+        config = read_config(run)
+        data = setup.data_for(config)
+        shape = cost.rows_per_update(config), cost.row_length(config)
+        batches, model = (
+            Batches(data.source, data.target, *shape, 1),
+            model_for(config, data.vocabulary.size),
+        )
+        steppers.append(Stepper(config, model, batches, Layout(), 1))
+        steppers[-1].start({})
+    rates: list[list[float]] = [[] for _ in runs]
+    for step in range(1, rounds + 1):
+        for stepper, own in zip(steppers, rates, strict=True):
+            started = time.perf_counter()
+            own.append(int(stepper(step, 1e-4, False).tokens) / (time.perf_counter() - started))
+    return list(map(statistics.median, rates))
 
 
 def sweep(out: Path, steps: int, only: list[str] | None) -> list[Row]:
     baselines = [("Baseline", f"seed {seed}", f"train.seed={seed}") for seed in SEEDS]
     jobs = [(group, name, settings.split(), ()) for group, name, settings in baselines + VARIANTS]
     jobs += [("Search", f"beam {k}, α {a}", ["train.seed=1"], (k, a)) for k, a in SEARCHES]
-    rows = []
+    rows: list[Row] = []
+    trained: list[tuple[Row, Path]] = []
     for group, name, settings, search in jobs:
         if only and name not in only:
             continue
@@ -104,6 +128,9 @@ def sweep(out: Path, steps: int, only: list[str] | None) -> list[Row]:
             result.write_text(json.dumps(measure(run, *search)))
         rows.append({"group": group, "name": name, **json.loads(result.read_text())})
         print(rows[-1], file=sys.stderr, flush=True)
+        trained += [] if search else [(rows[-1], run)]
+    for (row, _), speed in zip(trained, speeds([run for _, run in trained]), strict=True):
+        row["speed"] = speed
     return rows
 
 

@@ -68,6 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
     train = command("train", "Train a model. The same command again resumes.")
     _add_config(train)
     train.add_argument("--out", required=True, metavar="RUN", help="the run folder, or gs://…")
+    train.add_argument("--profile", action="store_true", help="write a trace of a few steps")
     _add_length(train)
     _add_data(train)
 
@@ -135,6 +136,7 @@ def config_from(arguments: argparse.Namespace) -> Config:
     given = {key: value for key, value in vars(arguments).items() if value is not None}
     overrides = list(arguments.set)
     overrides += [f"train.{key}={given[key]}" for key in ("steps", "minutes") if key in given]
+    overrides += ["train.profile=true"] if given.get("profile") else []
     for key in ("train", "dev", "test", "langs"):
         if key in given:
             overrides.append(f"data.{key}={json.dumps(given[key], ensure_ascii=False)}")

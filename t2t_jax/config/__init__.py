@@ -9,6 +9,7 @@ from t2t_jax.config.schema import (
     ParallelConfig,
     TrainConfig,
     VocabConfig,
+    is_shape,
 )
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "TrainConfig",
     "VocabConfig",
     "differences",
+    "is_shape",
     "load_config",
     "parse_config",
     "preset_names",

@@ -147,6 +147,9 @@ class ModelConfig:
         None, "Self-attention reaches this many positions each way; null is all.", at_least=1
     )
     tie_embeddings: bool = setting(True, "One matrix for source, target and softmax.")
+    fused_attention: bool = setting(
+        False, "Train through cuDNN's fused attention on a GPU. It changes speed and memory alone."
+    )
     # The rest is where imported models depart from the paper.
     attention_bias: bool = setting(False, "Biases in the projections of attention.")
     feed_forward_bias: bool = setting(True, "Biases in the feed-forward layers.")
@@ -171,6 +174,15 @@ class ModelConfig:
             )
         if self.positions == "rotary" and self.key_width % 2:
             raise UserError(f"Rotary positions need an even model.d_k, not {self.key_width}.")
+        plain = not (
+            self.attention_dropout or self.attention_window or self.positions == "relative"
+        )
+        fits = self.key_width == self.value_width and self.key_width in range(8, 129, 8)
+        if self.fused_attention and not (plain and fits):
+            raise UserError(
+                "model.fused_attention needs d_k = d_v, a multiple of 8 up to 128, and none of "
+                "attention_dropout, attention_window and relative positions."
+            )
         if self.relative_distance <= self.relative_buckets // 2:
             raise UserError("model.relative_distance must exceed half of model.relative_buckets.")
 
@@ -225,6 +237,7 @@ class TrainConfig:
         0.1, "Probability spread evenly over the vocabulary.", at_least=0, below=1
     )
     log_every: int = setting(100, "Steps between lines of `metrics.jsonl`.", at_least=1)
+    profile: bool = setting(False, "Trace a few steps, for TensorBoard's profiler or Perfetto.")
     checkpoint_every: int | None = setting(
         None, "Steps between checkpoints; null is a 20th of the run, from 10 to 1,500.", at_least=1
     )
@@ -331,3 +344,8 @@ SETTINGS: dict[str, dataclasses.Field[Any]] = {
     if dataclasses.is_dataclass(section.default)
     for item in dataclasses.fields(section.default)
 }
+
+
+def is_shape(key: str) -> bool:
+    """Whether a setting fixes what the weights mean."""
+    return key.startswith("model.") and not key.endswith(("dropout", "fused_attention"))

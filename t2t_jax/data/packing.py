@@ -1,12 +1,14 @@
 """Decides which sentence pairs share a row, so that few slots are padding."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
 # Packing a shuffled corpus in parts keeps memory flat and costs no fill.
-_PAIRS_AT_ONCE = 200_000
+_AT_ONCE = 200_000
+_TRIES_FOR_EACH_GAP = 6
 
 
 class Rows(NamedTuple):
@@ -20,36 +22,35 @@ def pack(lengths: Int[np.ndarray, "pairs 2"], row_length: int, seed: int) -> Row
     """Places every pair once, with at most `row_length` tokens on either side of a row."""
     if lengths.max() > row_length:
         raise ValueError(f"A sentence of {lengths.max()} tokens fits no row of {row_length}")
-    order = np.random.default_rng(seed).permutation(len(lengths))
+    rng = np.random.default_rng(seed)
     pairs, sizes = [], []
-    for part in np.array_split(order, -(-len(order) // _PAIRS_AT_ONCE)):
-        row_of = _best_fit(lengths[part], row_length)
-        pairs.append(part[np.argsort(row_of, kind="stable")])
-        sizes.append(np.bincount(row_of))
+    for waiting in np.array_split(rng.permutation(len(lengths)), -(-len(lengths) // _AT_ONCE)):
+        # Shuffle, keep the runs of pairs that happen to fill a row, and repeat, asking ever less.
+        for attempt in itertools.count():
+            if not len(waiting):
+                break
+            rng.shuffle(waiting)
+            gap = int(1.5 ** (attempt // _TRIES_FOR_EACH_GAP)) - 1
+            starts, ends = _full_runs(lengths[waiting], row_length, gap)
+            edges = np.bincount(starts, minlength=len(waiting) + 1)
+            edges[ends] -= 1
+            taken = edges.cumsum()[:-1] > 0
+            pairs.append(waiting[taken])
+            sizes.append(ends - starts)
+            waiting = waiting[~taken]
     return Rows(np.concatenate(pairs), np.concatenate([[0], *sizes]).cumsum())
 
 
-def _best_fit(lengths: Int[np.ndarray, "pairs 2"], row_length: int) -> Int[np.ndarray, " pairs"]:
-    """In each round, every row takes the longest waiting pair that fits it."""
-    size = lengths.max(axis=1)
-    waiting = np.argsort(-size, kind="stable")
-    row_of = np.empty(len(lengths), np.int64)
-    rows_made = 0
-    while len(waiting):
-        # The fewest rows that could hold the rest; what they leave over gets rows of its own.
-        free = np.full((-(-lengths[waiting].sum(axis=0).max() // row_length), 2), row_length)
-        while True:
-            room = free.min(axis=1)
-            rows = np.argsort(-room, kind="stable")
-            first_fit = np.searchsorted(-size[waiting], -room[rows])
-            # A running maximum moves each row past the pairs that roomier rows have taken.
-            rank = np.arange(len(rows))
-            choice = np.maximum.accumulate(first_fit - rank) + rank
-            rows, choice = rows[choice < len(waiting)], choice[choice < len(waiting)]
-            if not len(rows):
-                break
-            row_of[waiting[choice]] = rows_made + rows
-            free[rows] -= lengths[waiting[choice]]
-            waiting = np.delete(waiting, choice)
-        rows_made += len(free)
-    return row_of
+def _full_runs(
+    lengths: Int[np.ndarray, "pairs 2"], row_length: int, gap: int
+) -> tuple[Int[np.ndarray, " runs"], Int[np.ndarray, " runs"]]:
+    """Runs that do not overlap, and leave at most `gap` slots of the longer side empty."""
+    totals = np.vstack([[0, 0], lengths.cumsum(axis=0)]).T
+    ends = np.minimum(*(np.searchsorted(t, t[:-1] + row_length, "right") - 1 for t in totals))
+    longer = totals[totals[:, -1].argmax()]
+    starts = np.flatnonzero(longer[ends] - longer[:-1] >= row_length - gap)
+    # Where most runs are full, nearly all would overlap the one before, so thin them out first.
+    usual = int(np.median(ends - np.arange(len(ends))))
+    starts = starts[np.diff(starts // usual, prepend=-1) > 0]
+    apart = starts >= np.concatenate([[0], ends[starts]])[:-1]
+    return starts[apart], ends[starts[apart]]

@@ -12,6 +12,7 @@ from t2t_jax.config import ModelConfig
 from t2t_jax.model import window
 from t2t_jax.model.dense import Dense, Precision, product
 from t2t_jax.model.dropout import Dropout, Noise
+from t2t_jax.model.fused import fused_attention
 from t2t_jax.model.masks import Bias
 from t2t_jax.model.positions import rotate
 
@@ -74,10 +75,13 @@ class MultiHeadAttention(nn.Module):
             r = bias.shape[-2]
             queries = window.blocks(queries, r, 2)
             keys, values = (window.neighbourhoods(part, r, 2) for part in memory)
-        dropout = functools.partial(self.dropout, noise=noise)
-        heads = scaled_dot_product_attention(
-            queries, keys, values, bias, self.precision, dropout, self.config.query_scale
-        )
+        dropout, scale = functools.partial(self.dropout, noise=noise), self.config.query_scale
+        if self.config.fused_attention and noise is not None:
+            heads = fused_attention(queries, keys, values, bias, self.precision, scale)
+        else:
+            heads = scaled_dot_product_attention(
+                queries, keys, values, bias, self.precision, dropout, scale
+            )
         heads = heads.reshape(rows, self.config.heads, -1, heads.shape[-1])[:, :, :length]
         return self.output(heads.swapaxes(1, 2).reshape(rows, length, -1))
 

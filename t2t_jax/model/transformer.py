@@ -34,6 +34,15 @@ class Cache(NamedTuple):
     source: list[KeysValues]
     source_bias: Bias
 
+    def with_room(self, length: int) -> "Cache":
+        _, beams, old = self.ancestors.shape
+        more = (0, 0), (0, 0), (0, length - old)
+        slots = (0, 0), (0, 0), (0, (length - old) * beams), (0, 0)
+        return self._replace(
+            ancestors=jnp.pad(self.ancestors, more, constant_values=-1),
+            past=jax.tree.map(lambda x: jnp.pad(x, slots), self.past),
+        )
+
 
 class Stack(nn.Module):
     """The parts of an encoder or a decoder."""
@@ -88,8 +97,10 @@ class Transformer(nn.Module):
     def __call__(
         self, source: Tokens, target: Tokens, noise: Noise = None
     ) -> Float[Array, "rows n vocab"]:
-        source, target = Tokens(*source), Tokens(*target)
-        return self.logits(self.decode(self.encode(source, noise), source, target, noise))
+        return self.logits(self.hidden(Tokens(*source), Tokens(*target), noise))
+
+    def hidden(self, source: Tokens, target: Tokens, noise: Noise = None) -> Hidden:
+        return self.decode(self.encode(source, noise), source, target, noise)
 
     def encode(self, source: Tokens, noise: Noise = None) -> Hidden:
         bias = self.encoder.self_bias(source.segments)
@@ -108,7 +119,7 @@ class Transformer(nn.Module):
             x, _ = layer(x, layer.source_attention.keys_values(memory), context)
         return self.decoder.leave(x, context)
 
-    def logits(self, x: Hidden) -> Float[Array, "rows n vocab"]:
+    def logits(self, x: Float[Array, "*n d_model"]) -> Float[Array, "*n vocab"]:
         logits = dense(x * self.config.logit_scale, self.output_embedding.T, self.precision)
         return logits + self.logit_bias if self.config.logit_bias else logits
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 from typing import Any, NamedTuple
 
 from t2t_jax.errors import UserError
@@ -63,6 +64,13 @@ def parse_hardware(name: str) -> Hardware:
     if count not in sizes:
         raise UserError(f"{kind} comes in these sizes: {', '.join(sizes)}.")
     return Hardware(name, _TPUS[kind], sizes[count], f"{kind}:{shapes[sizes[count]]}")
+
+
+def peak_of(device_kind: str) -> float | None:
+    """The FLOP/s of a device as JAX names it, such as `TPU v5 lite` or `NVIDIA A100-SXM4-40GB`."""
+    name = device_kind.lower().replace(" lite", "e")
+    chips = _TPUS | _GPUS | {"v5": _TPUS["v5p"]}
+    return next((chips[word].flops for word in re.split("[ -]", name) if word in chips), None)
 
 
 def absent_tpu_devices(hardware: Hardware) -> list[Any]:

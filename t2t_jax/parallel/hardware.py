@@ -1,6 +1,7 @@
 """What this machine has."""
 
 import contextlib
+import functools
 import glob
 import os
 import time
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 import psutil
 
 from t2t_jax.errors import UserError
+from t2t_jax.parallel import catalog
 
 _GOOGLE_PCI_VENDOR = "0x1ae0"
 
@@ -96,12 +98,19 @@ def planning_memory() -> int:
     return device_memory() * 6 // 10 if on_cpu() else device_memory()
 
 
-def measure_flops() -> float:
+def peak_flops(precision: str) -> float:
+    """Of all devices: from the data sheet if the catalog has it, else measured."""
+    each = catalog.peak_of(jax.local_devices()[0].device_kind) or measure_flops(precision)
+    return each * (jax.process_count() if on_cpu() else jax.device_count())
+
+
+@functools.cache
+def measure_flops(precision: str = "float32") -> float:
     """One device's rate in a matrix product, in FLOP/s. No training step is faster."""
-    a = jnp.ones((1024, 1024))
+    a = jnp.ones((1024 if on_cpu() else 8192,) * 2, precision)
     times = []
     for _ in range(5):
         started = time.perf_counter()
-        (a @ a).block_until_ready()
+        jnp.matmul(a, a, preferred_element_type=jnp.float32).block_until_ready()
         times.append(time.perf_counter() - started)
     return 2 * len(a) ** 3 / min(times)

@@ -6,6 +6,7 @@ import jax
 
 from t2t_jax.config import Config
 from t2t_jax.model.transformer import Transformer, variable_shapes
+from t2t_jax.training.loss import chunk_tokens
 
 # Planning must leave room for what the estimate misses, and for validation.
 _USABLE_MEMORY = 0.7
@@ -54,7 +55,8 @@ def estimate_bytes(
     layers = c.encoder_layers * encoder + c.decoder_layers * decoder
     if config.train.remat:
         layers = 2 * decoder + (c.encoder_layers + c.decoder_layers) * c.d_model
-    activations = 4 * rows * length * (layers + 3 * vocab_size)
+    logits = 3 * vocab_size * min(rows * length, chunk_tokens(c.d_model))
+    activations = 4 * (rows * length * layers + logits)
     # Weights and Adam's two moments; then a microbatch's gradient and the running sum.
     state = 12 * parameters
     if config.parallel.strategy == "fsdp":

@@ -9,7 +9,7 @@ from etils import epath
 from t2t_jax import storage
 from t2t_jax.checkpoint.model_folder import VOCABULARY, find_model, read_config, read_model
 from t2t_jax.checkpoint.run_folder import RunFolder
-from t2t_jax.config import Config, VocabConfig, differences
+from t2t_jax.config import Config, VocabConfig, differences, is_shape
 from t2t_jax.data.imported_vocab import load_vocabulary, read_vocabulary
 from t2t_jax.data.prepared import Prepared
 from t2t_jax.decoding.translator import require_fitting_weights
@@ -35,8 +35,7 @@ def inherited(config: Config, folder: epath.Path | None = None) -> Config:
     parent, own = read_config(folder), differences(Config(), config)
     values = {}
     for key, (_, value) in differences(config, parent).items():
-        is_shape = key.startswith("model.") and "dropout" not in key
-        if is_shape or (key.startswith(_UNLESS_SET) and key not in own):
+        if is_shape(key) or (key.startswith(_UNLESS_SET) and key not in own):
             values[key] = value
     if overruled := [key for key in values if key in own]:
         log.warning(f"The initial model decides {', '.join(overruled)}; this config's are ignored.")

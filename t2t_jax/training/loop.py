@@ -4,6 +4,7 @@ import math
 import signal
 import time
 from collections import deque
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import jax
@@ -27,6 +28,7 @@ from t2t_jax.training.validation import Validator
 # Enough to keep the devices busy. With no bound, simulated devices deadlock.
 _STEPS_AHEAD = 2
 _SKIPS_IN_A_ROW = 10
+_TRACED_STEPS = 3
 
 
 @dataclass
@@ -67,6 +69,8 @@ class Loop:
                 self._save()  # Fine-tuning may never do better.
             if self.config.train.steps is None:
                 self._fit_to_budget(validation)
+            if self.config.train.profile:
+                self._profile()
             while not self._stopping and not self._pause():
                 self._advance_to(self._next_pause())
             self._save()
@@ -75,6 +79,16 @@ class Loop:
             log.info(f"Stopped and saved at step {self._saved[0]:,}. The same command resumes.")
             raise Interrupted(128 + (self._signals.received or signal.SIGTERM))
         return ending
+
+    def _profile(self) -> None:
+        """Traces a few steps, after one that warms up. On a cluster each host writes its own."""
+        folder = self._run.path / "tensorboard"
+        for steps, tracing in ((1, nullcontext()), (_TRACED_STEPS, jax.profiler.trace(folder))):
+            if self._stopping or self._pause():
+                return
+            with tracing:
+                self._advance_to(min(self.history.step + steps, self._next_pause()))
+        log.info(f"Wrote a trace to {folder / 'plugins' / 'profile'}")
 
     def _next_pause(self) -> int:
         train, step = self.config.train, self.history.step
@@ -141,15 +155,19 @@ class Loop:
         history, window = self.history, self.history.window
         loss = window.loss / window.tokens if window.tokens else math.nan
         rate = self._pace.tokens / self._pace.seconds
+        peak_share = self._stepper.seconds_at_peak * self._pace.steps / self._pace.seconds
         self._record(
             loss=loss,
             learning_rate=learning_rate(self.config, history.step),
             gradient_norm=window.gradient_norm / window.updates if window.updates else math.nan,
             target_tokens_per_second=round(rate, 1),
             seconds_per_step=round(self._pace.seconds / self._pace.steps, 5),
+            peak_share=round(peak_share, 4),
             skipped_updates=history.skipped,
         )
-        self._progress.report(f"loss {loss:.3f}, {rate:,.0f} target tokens/s")
+        self._progress.report(
+            f"loss {loss:.3f}, {rate:,.0f} target tokens/s, {peak_share:.0%} of peak"
+        )
         history.window, self._pace = Window(), _Pace()
 
     def _validate(self) -> None:

@@ -1,11 +1,14 @@
 """Cross-entropy with label smoothing (section 5.4)."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+Chunks = Float[Array, "*chunks tokens d_model"]
 _Saved = tuple[Float[Array, "*n vocab"], Float[Array, "*n 1"], Int[Array, "*n"]]
 
 
@@ -39,3 +42,33 @@ def cross_entropy(
 
 
 cross_entropy.defvjp(_forward, _backward)
+
+
+def chunk_tokens(d_model: int) -> int:
+    """Enough that adding up the table's gradient is cheap beside making a chunk's logits."""
+    return 4 * d_model
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def sum_over_chunks(
+    loss_of: Callable[[Any, Chunks, Any], Float[Array, ""]], weights: Any, x: Chunks, labels: Any
+) -> Float[Array, ""]:
+    """Sums `loss_of(weights, x[i], labels[i])`, so that only one chunk's logits ever exist."""
+    return jax.lax.map(lambda chunk: loss_of(weights, *chunk), (x, labels)).sum()
+
+
+def _sum_with_gradients(loss_of: Any, weights: Any, x: Chunks, labels: Any) -> Any:
+    # Nothing follows the loss, so its gradients can be taken at once, and no logit made twice.
+    def add(total: Any, chunk: Any) -> Any:
+        loss, (of_weights, of_x) = jax.value_and_grad(loss_of, (0, 1))(weights, *chunk)
+        return jax.tree.map(jnp.add, total, (loss, of_weights)), of_x
+
+    zero = jax.tree.map(jnp.zeros_like, (0.0, weights))
+    (loss, of_weights), of_x = jax.lax.scan(add, zero, (x, labels))
+    return loss, (of_weights, of_x)
+
+
+sum_over_chunks.defvjp(
+    _sum_with_gradients,
+    lambda _, gradients, scale: (*jax.tree.map(lambda g: scale * g, gradients), None),
+)

@@ -7,7 +7,7 @@ from typing import Any
 from t2t_jax import storage
 from t2t_jax.checkpoint.checkpoints import Checkpoints
 from t2t_jax.checkpoint.run_folder import RunFolder
-from t2t_jax.config import Config, differences
+from t2t_jax.config import Config, differences, is_shape
 from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.prepare import prepare
 from t2t_jax.data.prepared import VOCABULARY, Prepared, local_copy, open_prepared
@@ -18,13 +18,12 @@ from t2t_jax.training import cost
 from t2t_jax.training.saving import KEPT_WHOLE
 
 _DECIDED_ONCE = ("train.row_length", "train.checkpoint_every", "train.validate_every")
-# These fix the weights' meaning or the sequence of batches. Of the model, only dropout is free.
+# Beside the model's shape, these fix the weights' meaning or the sequence of batches.
 _FIXED = (
-    "model.",
     "vocab.",
     *(f"train.{key}" for key in ("init", "freeze", "seed", "batch_tokens", "row_length")),
 )
-_NOT_WORTH_A_NOTE = ("parallel.", "data.", "train.accumulate", "train.remat")
+_NOT_WORTH_A_NOTE = ("parallel.", "data.", "train.accumulate", "train.remat", "train.profile")
 
 
 def warn_if_slow(config: Config) -> None:
@@ -56,7 +55,7 @@ def continued(config: Config, run: RunFolder) -> Config:
     changes = {
         k: f"{k} was {a} and is now {b}" for k, (a, b) in differences(stored, config).items()
     }
-    fixed = [text for k, text in changes.items() if k.startswith(_FIXED) and "dropout" not in k]
+    fixed = [text for k, text in changes.items() if k.startswith(_FIXED) or is_shape(k)]
     if fixed:
         raise UserError(f"{run.path} cannot be resumed: {'; '.join(fixed)}. Choose another --out.")
     for key, text in changes.items():

@@ -10,11 +10,12 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from t2t_jax.config import TrainConfig
 from t2t_jax.model.dropout import Noise, row_noise
+from t2t_jax.model.layers import Hidden
 from t2t_jax.model.transformer import Transformer, Variables
 from t2t_jax.parallel import AXIS, Layout
-from t2t_jax.tokens import Batch
+from t2t_jax.tokens import Batch, Tokens
 from t2t_jax.training.freezing import freeze
-from t2t_jax.training.loss import cross_entropy
+from t2t_jax.training.loss import chunk_tokens, cross_entropy, sum_over_chunks
 from t2t_jax.training.optimizer import adam
 
 
@@ -55,10 +56,24 @@ class Metrics(NamedTuple):
 
 
 def summed_loss(
-    logits: Float[Array, "rows n vocab"], batch: Batch, smoothing: float
+    model: Transformer, params: Any, x: Hidden, target: Tokens, smoothing: float
 ) -> Float[Array, ""]:
-    losses = cross_entropy(logits, batch.target.ids, smoothing)
-    return jnp.where(batch.target.segments > 0, losses, 0).sum()
+    """Of the decoder's output `x`, over the real tokens."""
+
+    def loss_of(weights: Any, x: Float[Array, "n d_model"], labels: Any) -> Float[Array, ""]:
+        logits: Any = model.apply({"params": weights}, x, method=model.logits)
+        ids, segments = labels
+        return jnp.where(segments > 0, cross_entropy(logits, ids, smoothing), 0).sum()
+
+    def in_chunks(array: Array) -> Array:
+        flat = array.reshape(target.ids.size, *array.shape[2:])
+        flat = jnp.pad(flat, [(0, -len(flat) % chunks), *[(0, 0)] * (flat.ndim - 1)])
+        return flat.reshape(chunks, -1, *flat.shape[1:])
+
+    chunks = -(-target.ids.size // chunk_tokens(model.config.d_model))
+    weights = {name: value for name, value in params.items() if name not in ("encoder", "decoder")}
+    labels = in_chunks(target.ids), in_chunks(target.segments)
+    return sum_over_chunks(loss_of, weights, in_chunks(x), labels)
 
 
 def gradient_sums(
@@ -68,14 +83,16 @@ def gradient_sums(
 
     def loss_of(params: Any, batch: Batch) -> tuple[Float[Array, ""], Variables]:
         noise: Noise = row_noise(controls.seed, controls.step, batch.row)
-        logits, statistics = model.apply(
-            {**variables, "params": freeze(params, train.freeze)},
+        params = freeze(params, train.freeze)
+        x, statistics = model.apply(
+            {**variables, "params": params},
             batch.source,
             batch.target,
             noise,
+            method=model.hidden,
             mutable="batch_stats",
         )
-        return summed_loss(logits, batch, train.label_smoothing), dict(statistics)
+        return summed_loss(model, params, x, batch.target, train.label_smoothing), dict(statistics)
 
     def of_microbatch(batch: Batch) -> Any:
         return jax.value_and_grad(loss_of, has_aux=True)(variables["params"], batch)

@@ -72,6 +72,8 @@ class Stepper:
     ) -> None:
         self._config, self._model, self._batches, self._layout = config, model, batches, layout
         self._accumulate = accumulate
+        flops = cost.flops_per_step(config, model.vocab_size)
+        self.seconds_at_peak = flops / hardware.peak_flops(model.precision)
         self.rows_each = cost.rows_per_microbatch(config, layout.size, accumulate)
         own = layout.own_rows(layout.size * accumulate * self.rows_each)
         self._own_rows = own.reshape(len(own), accumulate, self.rows_each)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -20,8 +21,8 @@ from t2t_jax.training.step import summed_loss
 
 
 def _device_loss(model: Transformer, variables: Variables, batch: Batch) -> Float[Array, " 1"]:
-    logits: Array = model.apply(variables, batch.source, batch.target)  # type: ignore[assignment]
-    return summed_loss(logits, batch, smoothing=0.0)[None]
+    x: Any = model.apply(variables, batch.source, batch.target, method=model.hidden)
+    return summed_loss(model, variables["params"], x, batch.target, smoothing=0.0)[None]
 
 
 class Validator:

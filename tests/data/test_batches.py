@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from t2t_jax import load_config
 from t2t_jax.data.batches import Batches
+from t2t_jax.data.packing import pack
 from t2t_jax.data.prepare import prepare
 from t2t_jax.data.prepared import local_copy, open_prepared
 from t2t_jax.data.store import Sentences
@@ -55,6 +56,14 @@ def test_a_batch_is_a_function_of_data_seed_and_step():
     assert pairs_in(fresh.at(40, rows)) == earlier[39]
     assert earlier[0] != earlier[used.steps_per_epoch]
     assert pairs_in(numbered(lengths, rows=6, seed=2).at(40, rows)) != earlier[39]
+
+
+def test_short_rows_are_nearly_full_and_equal_lengths_pack_too():
+    rng = np.random.default_rng(0)
+    target = rng.integers(6, 30, 5000)
+    lengths = np.stack([target - rng.integers(0, 4, 5000), target], axis=1)
+    assert target.sum() / (len(pack(lengths, 64, seed=1).bounds) - 1) > 0.98 * 64
+    assert len(pack(np.full((6000, 2), 10), 64, seed=1).bounds) - 1 <= 1005
 
 
 def test_a_host_builds_its_own_rows_and_spare_ones_are_empty():

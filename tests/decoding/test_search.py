@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from t2t_jax.decoding.search import Search, length_penalty, search
+from t2t_jax.decoding.search import Search, Stages, _top_k, length_penalty, search
 
 VOCAB, EOS, LENGTH, ROWS = 4, 1, 5, 24
 WORDS = [token for token in range(VOCAB) if token != EOS]
@@ -26,14 +26,14 @@ def code_of(prefix):
     return functools.reduce(lambda code, token: code * (VOCAB + 1) + token + 1, prefix, 0)
 
 
-def run(table, limits, beam, alpha, edit=None):
+def run(table, limits, beam, alpha, edit=None, stages=None):
     def step(cache, tokens, parents):
-        codes, started = cache
+        rows, codes, started = cache
         codes = jnp.take_along_axis(codes, parents, axis=1) * (VOCAB + 1) + (tokens + 1) * started
-        return jnp.asarray(table)[jnp.arange(len(table))[:, None], codes], (codes, jnp.int32(1))
+        return jnp.asarray(table)[rows[:, None], codes], (rows, codes, jnp.int32(1))
 
-    cache = jnp.zeros((len(table), beam), jnp.int32), jnp.int32(0)
-    how = Search(beam, alpha, LENGTH, EOS, edit)
+    cache = jnp.arange(len(table)), jnp.zeros((len(table), beam), jnp.int32), jnp.int32(0)
+    how = Search(beam, alpha, LENGTH, EOS, edit, stages)
     found = jax.jit(lambda limits: search(step, cache, limits, how))(limits)
     best = [row[: row.index(EOS)] if EOS in row else None for row in found.tokens[:, 0].tolist()]
     return best, np.asarray(found.scores[:, 0])
@@ -113,3 +113,22 @@ def test_the_hook_bans_tokens():
     table = tables(4)
     best, _ = run(table, LIMITS, 16, 2.0, edit=lambda p, *_: p.at[..., 2].set(-jnp.inf))
     assert best == [brute_force(*row, 2.0, [0, 3]) for row in zip(table, LIMITS, strict=True)]
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_stages_change_nothing(beam):
+    table = tables(7)
+    whole = run(table, LIMITS, beam, 0.6)
+    for stragglers in (1, 12):
+        staged = run(table, LIMITS, beam, 0.6, stages=Stages(2, lambda cache: cache, stragglers))
+        assert staged[0] == whole[0]
+        np.testing.assert_allclose(staged[1], whole[1], rtol=1e-6)
+
+
+def test_top_k_by_groups_equals_sorting():
+    x = np.random.default_rng(0).normal(size=(3, 2, 5001)).astype(np.float32)
+    x[0, 0, 300:304] += 9  # Several of the best in one group.
+    x[1, 1, -1] += 9  # In the last group, which is padded.
+    values, indices = _top_k(jnp.asarray(x), 8)
+    np.testing.assert_array_equal(indices, np.argsort(-x)[..., :8])
+    np.testing.assert_array_equal(values, -np.sort(-x)[..., :8])

@@ -6,6 +6,7 @@ from t2t_jax import Translator, UserError
 from t2t_jax.checkpoint.model_folder import read_model
 from t2t_jax.data import demo
 from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.decoding import engine
 from t2t_jax.decoding.translator import translator_for
 from t2t_jax.parallel import Layout
 from tests.support import STORED
@@ -26,6 +27,14 @@ def test_a_translation_depends_on_neither_batch_nor_devices(translator):
     assert translator.translate(SOURCES[::-1])[::-1] == together
     assert translator.translate([*SOURCES, "dog " * 40], split=False)[:-1] == together
     assert Translator.load(MODEL).translate(SOURCES) == together
+
+
+def test_a_large_job_is_searched_in_stages_to_the_same_result(translator, monkeypatch):
+    lines = [line for line in SOURCES if len(line.split()) < 15]
+    expected = translator.translate(lines)
+    monkeypatch.setattr(engine, "_LARGE_JOB", 0)
+    assert len(lines) > 4
+    assert translator.translate(lines) == expected
 
 
 def test_one_line_out_for_each_line_in(translator):

@@ -218,3 +218,10 @@ def test_slow_saves_are_spaced_out_without_changing_the_average(tiny, tmp_path, 
     assert cli("train", tiny, "--out", tmp_path)[0] == 0
     assert saved == [12, 16, 20, 24]
     assert read_model(tmp_path / "model").steps == [16, 20, 24]
+
+
+def test_profiling_writes_a_trace_and_changes_no_loss(tiny, tiny_run, tmp_path):
+    support.t2t("train", tiny, "--out", tmp_path / "run", "--profile")
+    assert list((tmp_path / "run" / "tensorboard").glob("plugins/profile/*/*.xplane.pb"))
+    assert support.curve(tmp_path / "run") == support.curve(tiny_run)
+    assert all("peak_share" in record for record in support.records(tmp_path / "run"))

@@ -13,9 +13,13 @@ from t2t_jax.data.store import Sentences
 from t2t_jax.decoding.engine import Special, decode_rows
 from t2t_jax.model.transformer import variable_shapes
 from t2t_jax.parallel import Layout, hardware
+from t2t_jax.parallel.catalog import peak_of
 from t2t_jax.tokens import Tokens
 from t2t_jax.training import cost
-from t2t_jax.training.stepper import Stepper, lower_step, model_for
+from t2t_jax.training.loss import cross_entropy
+from t2t_jax.training.step import summed_loss
+from t2t_jax.training.stepper import Stepper, bytes_needed, lower_step, model_for
+from tests.model.variants import small_model
 from tests.support import random_sentences
 
 VOCAB, ROWS, LENGTH = 300, 13, 24
@@ -156,3 +160,37 @@ def test_the_papers_models_lower_for_cuda_with_one_reduction(name):
         "stablehlo.while"
         in jax.export.export(search, platforms=["cuda"])(shapes, rows).mlir_module()
     )
+
+
+def test_fused_attention_changes_no_gradient():
+    plain = (("model.attention_dropout", 0.0),)
+    fused = (*plain, ("model.fused_attention", True))
+    assert_same(trace(1, 1, "pmap", fused), trace(1, 1, "pmap", plain))
+
+
+def test_the_loss_in_chunks_equals_the_loss_over_all_logits():
+    model, variables = small_model(logit_bias=True, tie_embeddings=False)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(7, 29, 16)).astype(np.float32)  # Four chunks, the last one padded.
+    target = Tokens(rng.integers(0, 23, (7, 29)), rng.integers(0, 3, (7, 29)), None)
+
+    def whole(params, x):
+        logits = model.apply({"params": params}, x, method=model.logits)
+        return 3 * (cross_entropy(logits, target.ids, 0.1) * (target.segments > 0)).sum()
+
+    def chunked(params, x):
+        return 3 * summed_loss(model, params, x, target, 0.1)
+
+    ours, theirs = (jax.value_and_grad(f, (0, 1))(variables["params"], x) for f in (chunked, whole))
+    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-4), ours, theirs)
+
+
+def test_the_step_never_holds_all_logits():
+    config = Config().with_values(SMALL | {"train.batch_tokens": 9600})
+    lowered = lower_step(config, model_for(config, 30000), Layout("mesh", jax.devices()[:1]), 1)
+    assert bytes_needed(lowered.compile()) < 4 * 9600 * 30000 / 4
+
+
+def test_devices_are_found_in_the_catalog_by_the_names_that_jax_gives_them():
+    kinds = "TPU v5 lite", "TPU v5", "TPU v6 lite", "NVIDIA A100-SXM4-40GB", "NVIDIA L40S", "cpu"
+    assert list(map(peak_of, kinds)) == [197e12, 459e12, 918e12, 312e12, None, None]
