@@ -24,7 +24,7 @@ endef
 
 .PHONY: help install demo train-multi30k data $(PRESETS:%=train-%) train eval-bleu smoke \
 	launch-tpu launch-gpu test lint test-tpu test-interop test-launch test-install drill \
-	ablations docs lock
+	bench ablations docs lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-16s%s\n", $$1, $$2 }'
@@ -91,6 +91,14 @@ test-launch: $(DEV) ## Check the launchers against SkyPilot's parser and a local
 
 drill: $(ENV) ## Kill training at random moments, and check that nothing is lost
 	$(BIN)/python benchmarks/fault_drill.py $(ARGS)
+
+bench: $(ENV) .peers/.installed ## Time training and decoding beside eole, Marian and others
+	$(BIN)/python -m benchmarks.bench --peers .peers/bin/python $(ARGS)
+
+.peers/.installed: benchmarks/bench/requirements.txt | $(ENV)
+	$(BIN)/python -m venv .peers
+	.peers/bin/pip install --quiet --requirement $<
+	@touch $@
 
 ablations: $(DEV) ## Train each variant on Multi30k, and write a table and a chart
 	$(BIN)/python benchmarks/ablations.py $(ARGS)

@@ -1,10 +1,12 @@
 """Compiles the real training step for TPUs. It needs libtpu, and no TPU."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import t2t
+from tests.support import ROOT, t2t
 
 
 def plan(*arguments):
@@ -30,6 +32,16 @@ def test_the_step_compiles_and_fits(hardware, strategy, chips):
     result = plan("base", "--hardware", hardware, *SMALL, f"--set=parallel.strategy={strategy}")
     assert (result["method"], result["fits"], result["devices"]) == ("compiled", True, chips)
     assert 4 * result["parameters"] < result["bytes_per_device"] < result["device_memory"]
+
+
+def test_products_are_bfloat16_and_accumulation_adds_no_collective():
+    settings = [*(option.removeprefix("--set=") for option in SMALL), "train.accumulate=3"]
+    command = [sys.executable, ROOT / "benchmarks" / "tpu_program.py", "base", "v5e-8", *settings]
+    result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert list(result["products"]) == ["bf16 × bf16"]
+    assert list(result["collectives"]) == ["all-reduce"]
+    assert result["loops"] > 0
+    assert result["collectives_in_loops"] == 0
 
 
 def test_a_batch_that_is_too_large_gets_the_accumulation_that_it_needs():

@@ -61,10 +61,11 @@ def test_t5_small_translates_in_ctranslate2(t5, tmp_path, cli):
 
 
 @pytest.mark.parametrize(
-    ("preset", "engine"), [("multi30k", "ctranslate2"), ("paper-block", "huggingface")]
+    ("training", "engine"),
+    [("multi30k", "ctranslate2"), ("paper-block --steps=900", "huggingface")],
 )
-def test_greedy_output_on_test_2016(trained, tmp_path, cli, preset, engine):
-    run = trained(preset)
+def test_greedy_output_on_test_2016(trained, tmp_path, cli, training, engine):
+    run = trained(*training.split())
     sources = list(read_lines(run / "test.source"))
     folder = export(cli, run, engine, tmp_path / "out")
     if engine == "ctranslate2":
@@ -72,5 +73,5 @@ def test_greedy_output_on_test_2016(trained, tmp_path, cli, preset, engine):
     else:
         theirs = peers.their_greedy(folder, sources, read_config(run).decode.extra_length)
     equal = peers.share_equal(peers.our_translations(run, sources), theirs)
-    print(f"\n{preset} in {engine}: greedy output equal on {equal:.1%} of {len(sources):,}")
+    print(f"\n{run.name} in {engine}: greedy output equal on {equal:.1%} of {len(sources):,}")
     assert equal >= 0.99

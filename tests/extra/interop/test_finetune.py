@@ -20,7 +20,7 @@ def test_a_few_steps_lower_the_loss_of_t5_small(t5, tmp_path):
 
 
 def test_fine_tuning_t5_small_gains_3_bleu_on_multi30k(t5, trained):
-    run = trained("finetune", "--init", t5, "--minutes=10", "--set=data.dataset=multi30k")
+    run = trained("finetune", "--init", t5, "--minutes=6", "--set=data.dataset=multi30k")
     sources, references = (list(read_lines(run / f"test.{side}")) for side in ("source", "target"))
     outputs = (peers.our_translations(model, sources, beam=4) for model in (t5, run))
     before, after = (sacrebleu.corpus_bleu(lines, [references]).score for lines in outputs)

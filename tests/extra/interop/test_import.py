@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+import time
 
 import ctranslate2
 import pytest
@@ -157,15 +158,18 @@ def test_t5_small_scores_on_newstest2014_as_in_ctranslate2(t5, news, full, tmp_p
     ctranslate2.converters.TransformersConverter(T5).convert(str(tmp_path / "ct2"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
     pieces = [tokenizer.convert_ids_to_tokens(tokenizer.encode(PREFIX + s)) for s in sources]
-    results = ctranslate2.Translator(str(tmp_path / "ct2")).translate_batch(
-        pieces, beam_size=4, length_penalty=0.6, max_batch_size=32
-    )
+    engine = ctranslate2.Translator(str(tmp_path / "ct2"), inter_threads=2, intra_threads=1)
+    started = time.monotonic()
+    results = engine.translate_batch(pieces, beam_size=4, length_penalty=0.6, max_batch_size=32)
+    print(f"\nCTranslate2 took {time.monotonic() - started:.0f} seconds")
     shutil.rmtree(tmp_path / "ct2")
     ids = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
     theirs = tokenizer.batch_decode(
         ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
     )
-    ours = peers.our_translations(t5, sources, beam=4)
+    started, text = time.monotonic(), "".join(f"{line}\n" for line in sources).encode()
+    ours = support.t2t("translate", t5, "--no-split", stdin=text, timeout=3600)[0].split("\n")[:-1]
+    print(f"We took {time.monotonic() - started:.0f} seconds, with compiling")
     own, peer = (sacrebleu.corpus_bleu(lines, [references]).score for lines in (ours, theirs))
-    print(f"\nBLEU on {len(ours):,} lines: {own:.2f}; CTranslate2 {peer:.2f}")
+    print(f"BLEU on {len(ours):,} lines: {own:.2f}; CTranslate2 {peer:.2f}")
     assert own >= peer - 0.3

@@ -1,0 +1,49 @@
+"""Runs each side in a process of its own, in turns, and prints tables in Markdown."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import jax
+
+from benchmarks.bench import decoding, training
+from benchmarks.bench.turns import Machine
+from t2t_jax.parallel import hardware
+
+PARTS = ("train-bench", "train-base", "decode-t5", "decode-own")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--peers", type=Path, required=True, help="Python of the peers' environment")
+parser.add_argument("--out", type=Path, default=Path("runs/bench"), help="for data and models")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--steps", type=int, default=50, help="timed steps of the bench preset")
+parser.add_argument("--base-steps", type=int, default=5, help="timed steps of base")
+parser.add_argument("--lines", type=int, help="an even sample of newstest2014; default: all")
+parser.add_argument("--news", nargs=2, type=Path, metavar=("EN", "DE"), help="default: download")
+parser.add_argument("--model", type=Path, default=Path("runs/multi30k"), help="trained if missing")
+arguments = parser.parse_args()
+
+gpu = hardware.installed_accelerator() == "cuda"
+jax.config.update("jax_platforms", "cpu")  # This process must leave the GPU to the sides.
+machine = Machine(
+    peers=str(arguments.peers.absolute()),
+    folder=arguments.out.absolute(),
+    rounds=arguments.rounds,
+    threads=len(os.sched_getaffinity(0)),
+    gpu=gpu,
+    bfloat16=gpu or hardware.gains_from_bfloat16(),
+)
+machine.folder.mkdir(parents=True, exist_ok=True)
+cpu = next(x for x in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in x)
+print(f"{cpu.split(': ')[1]}, {machine.threads} cores{', one GPU' * gpu}; {machine.rounds} rounds")
+jobs = {
+    "train-bench": lambda: training.compare(machine, "bench", arguments.steps),
+    "train-base": lambda: training.compare(machine, "base", arguments.base_steps),
+    "decode-t5": lambda: decoding.compare_t5(machine, arguments.news, arguments.lines),
+    "decode-own": lambda: decoding.compare_own(machine, arguments.model),
+}
+for part in arguments.only:
+    print(f"\n{jobs[part]()}")
+    sys.stdout.flush()
