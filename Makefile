@@ -108,8 +108,9 @@ docs: $(ENV) ## Write docs/settings.md from the config's own descriptions
 
 lock: $(ENV) ## Pin the requirements anew from pyproject.toml
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile $(LOCK) --extra dev --extra tfds --extra tpu --extra dev-interop \
-		-o requirements-extras.txt
+	@# ml-dtypes 0.7 adds over a second to every start.
+	$(BIN)/uv pip compile $(LOCK) --upgrade-package 'ml-dtypes<0.6' --extra dev --extra tfds \
+		--extra tpu --extra dev-interop -o requirements-extras.txt
 	$(BIN)/uv pip compile $(LOCK) --constraint requirements-extras.txt -o requirements.txt
 
 LOCK := pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \

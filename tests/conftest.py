@@ -2,6 +2,7 @@ import os
 
 # Before JAX is imported: eight simulated devices, and never a real accelerator.
 os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="8", PJRT_NPROC="16")
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Tiny models spend their time in compiling.
 for name in [name for name in os.environ if name.startswith(("SLURM_", "SKYPILOT_", "T2T_"))]:
     del os.environ[name]
 

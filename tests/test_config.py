@@ -22,6 +22,7 @@ def test_presets_load_come_back_and_repeat_nothing(name):
     parents = own.pop("extends", [])
     for parent in [parents] if isinstance(parents, str) else parents[:1]:
         keys = {f"{section}.{key}" for section in own for key in own[section]}
+        keys -= {"data.langs"} if "data.dataset" in keys else set()  # A new corpus clears them.
         assert keys <= differences(load_config(parent), config).keys()
 
 

@@ -4,17 +4,25 @@ import contextlib
 import json
 import math
 import struct
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from etils import epath
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.record_writer import masked_crc32c
 
 from t2t_jax import storage
 from t2t_jax.progress import log
 from t2t_jax.training.history import History
+
+# If PyTorch is installed, tensorboardX spends seconds on importing it, for a type hint.
+_torch = sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+try:
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.record_writer import masked_crc32c
+finally:
+    if _torch is None:
+        del sys.modules["torch"]
 
 Record = dict[str, Any]
 _SECONDS_BETWEEN_UPLOADS = 30

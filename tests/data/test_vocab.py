@@ -30,7 +30,8 @@ def test_any_text_comes_back_in_nfc(kind, text):
 
 def test_each_kind_cuts_text_its_own_way():
     def pieces(kind):
-        return [learned(kind).piece(token) for token in learned(kind).encode(["der xyzzy"])[0]]
+        vocabulary = learned(kind, 1000)
+        return [vocabulary.piece(token) for token in vocabulary.encode(["der xyzzy"])[0]]
 
     assert pieces("word") == ["▁der", "<unk>"]
     assert len(pieces("char")) == 10
