@@ -68,7 +68,7 @@ def vocabulary(
     if max(by_id) >= size:
         raise UserError(f"vocab.json of {files.source} has more pieces than the model's {size:,}.")
     stated = tokenizer.get("source_lang"), tokenizer.get("target_lang")
-    langs = task.langs or (stated if all(stated) else ())
+    langs = task.langs or (tuple(map(str, stated)) if all(stated) else ())
     suppressed = files.json("generation_config.json", optional=True).get("suppress_tokens") or ()
     unknown = ids[_text(tokenizer.get("unk_token", "<unk>"))]
     numbering = Numbering(
@@ -80,7 +80,7 @@ def vocabulary(
         banned=[settings["pad_token_id"], *suppressed, *(set(range(size)) - set(by_id))],
     )
     source, target = (files.require(f"{side}.spm").read_bytes() for side in ("source", "target"))
-    return ImportedVocabulary.build(source, target, numbering), tuple(map(str, langs))
+    return ImportedVocabulary.build(source, target, numbering), langs
 
 
 def _text(token: str | dict[str, str]) -> str:

@@ -18,7 +18,7 @@ def _is_in(part: str, path: tuple[str, ...]) -> bool:
 def freeze(params: Any, parts: tuple[str, ...]) -> Any:
     """Adam leaves a weight alone if its gradient is always zero, and XLA skips the work for it."""
 
-    def hold(path: tuple[str, ...], weight: Any) -> Any:
+    def hold(path: tuple[Any, ...], weight: Any) -> Any:
         return jax.lax.stop_gradient(weight) if any(_is_in(p, path) for p in parts) else weight
 
     return traverse_util.path_aware_map(hold, params) if parts else params

@@ -11,6 +11,7 @@ from t2t_jax import Translator, UserError, storage
 from t2t_jax.checkpoint.checkpoints import Checkpoints
 from t2t_jax.checkpoint.model_folder import SavedModel, read_model, write_model
 from t2t_jax.config import Config
+from t2t_jax.data.imported_vocab import load_vocabulary
 from tests import support
 from tests.model.variants import VARIANTS, small_model
 
@@ -22,6 +23,14 @@ def test_a_stored_model_translates_as_it_did(version):
     run = support.STORED / f"format-{version}"
     expected = json.loads((support.STORED / f"format-{version}.json").read_text())["translations"]
     assert Translator.load(run).translate(list(expected)) == list(expected.values())
+
+
+def test_a_stored_imported_vocabulary_reads_as_it_did():
+    vocabulary = load_vocabulary((support.STORED / "format-1-imported.model").read_bytes())
+    assert (vocabulary.size, vocabulary.eos, vocabulary.prefix) == (7, 0, (5,))
+    assert vocabulary.encode(["dog cat"]) == [[2, 1]]
+    assert vocabulary.decode([3, 1, 4]) == "Hund Katze"
+    assert vocabulary.never_emitted == [6]
 
 
 @every_version

@@ -49,6 +49,8 @@ def test_a_trained_model_translates_in_ctranslate2_in_float_and_in_int8(tmp_path
     ours = peers.our_translations(model, SOURCES)
     exact = export(cli, model, "ctranslate2", tmp_path / "float")
     assert peers.share_equal(ours, peers.run_model_card(exact, SOURCES, GREEDY)) == 1
+    half = export(cli, model, "ctranslate2", tmp_path / "half", "--quantization", "float16")
+    assert peers.share_equal(ours, peers.run_model_card(half, SOURCES, GREEDY)) > 0.8
     small = export(cli, model, "ctranslate2", tmp_path / "int8", "--quantization", "int8")
     assert ctranslate2.Translator(str(small)).compute_type.startswith("int8")
     assert peers.share_equal(ours, peers.run_model_card(small, SOURCES, GREEDY)) > 0.5
