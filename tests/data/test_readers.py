@@ -48,7 +48,7 @@ def test_lines_survive_any_cut_between_reads(lines):
         (b"\xef\xbb\xbfa\nb\n\xfc\n", "line 3 is not UTF-8"),
         ("a\nb\nc\n".encode("utf-16"), "UTF-16"),
         ("a\nb\nc\n".encode("utf-16-le"), "UTF-16"),
-        (gzip.compress(b"a\nb\nc\n")[:-6], "cut-off gzip"),
+        (gzip.compress(b"a\nb\nc\n", mtime=0)[:-6], "cut-off gzip"),
         (b"", "bad is empty"),
         (b"a\nb\n", "good has 3, .*bad has 2"),
         (b"a\nb\nc\nd\ne", "good has 3, .*bad has 5"),
