@@ -15,7 +15,7 @@ from t2t_jax.data.readers import ParallelFiles, line_blocks, read_lines
         "eins\nzwö\n".encode(),
         "eins\nzwö".encode(),
         "eins\r\nzwö\r\n".encode("utf-8-sig"),
-        gzip.compress("eins\nzwö\n".encode()),
+        gzip.compress("eins\nzwö\n".encode(), mtime=0),
     ],
     ids=["plain", "no final newline", "CRLF and BOM", "gzip"],
 )
