@@ -109,7 +109,7 @@ def measure_flops(precision: str = "float32") -> float:
     """One device's rate in a matrix product, in FLOP/s. No training step is faster."""
     a = jnp.ones((1024 if on_cpu() else 8192,) * 2, precision)
     times = []
-    for _ in range(5):
+    for _ in range(20):  # The best of many, since a CPU that was idle takes a while to speed up.
         started = time.perf_counter()
         jnp.matmul(a, a, preferred_element_type=jnp.float32).block_until_ready()
         times.append(time.perf_counter() - started)
