@@ -6,6 +6,7 @@ import hashlib
 import io
 import itertools
 import os
+import select
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from t2t_jax.storage import PathLike
 Pair = tuple[str, str]
 
 _BLOCK_BYTES = 1 << 20
+_BUSY_PIPE_BYTES = 4096  # Less is someone who waits for an answer.
 
 
 @contextmanager
@@ -45,7 +47,7 @@ def line_blocks(stream: io.BufferedIOBase, name: PathLike) -> Iterator[list[str]
     unfinished: list[bytes] = []
     while True:
         try:
-            block = stream.read1(_BLOCK_BYTES)
+            block = _read_what_has_come(stream)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise UserError(f"{name} is a damaged or cut-off gzip file.") from None
         whole, newline, rest = block.rpartition(b"\n")
@@ -57,6 +59,16 @@ def line_blocks(stream: io.BufferedIOBase, name: PathLike) -> Iterator[list[str]
         if not block:
             return
         unfinished.append(rest)
+
+
+def _read_what_has_come(stream: io.BufferedIOBase) -> bytes:
+    """A pipe holds only 64 kB, which makes poor batches, so go on while its writer keeps up."""
+    block = bytearray(stream.read1(_BLOCK_BYTES))
+    while _BUSY_PIPE_BYTES <= len(block) < _BLOCK_BYTES and not stream.seekable():
+        if not select.select([stream], [], [], 0.05)[0] or not (more := stream.read1(_BLOCK_BYTES)):
+            break
+        block += more
+    return bytes(block)
 
 
 def _decode(block: bytes, name: PathLike, lines_before: int) -> list[str]:

@@ -1,5 +1,7 @@
 import gzip
 import io
+import select
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -66,3 +68,10 @@ def test_bad_files_are_refused_by_cause(tmp_path, content, message):
 def test_real_files_with_stray_line_breaks_stay_aligned(shared_data):
     files = ParallelFiles(*(shared_data / "wmt" / f"newstest2009.{side}" for side in ("en", "de")))
     assert files.survey()[0] == 2525
+
+
+def test_a_busy_pipe_comes_in_blocks_larger_than_the_pipe(tmp_path, monkeypatch):
+    monkeypatch.setattr(select, "select", lambda readers, *_: (readers, [], []))  # Not the clock.
+    (tmp_path / "text").write_text("A dog runs.\n" * 30_000)
+    with subprocess.Popen(["cat", tmp_path / "text"], stdout=subprocess.PIPE) as cat:
+        assert [len(block) for block in line_blocks(cat.stdout, "pipe")] == [30_000]
