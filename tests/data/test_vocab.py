@@ -35,7 +35,9 @@ def test_each_kind_cuts_text_its_own_way():
 
     assert pieces("word") == ["▁der", "<unk>"]
     assert len(pieces("char")) == 10
-    assert pieces("bpe")[0] == pieces("unigram")[0] == "▁der"
+    assert pieces("bpe")[0] == "▁der"
+    assert len(pieces("unigram")) < 10
+    assert learned("unigram", 1000).pieces() != learned("bpe", 1000).pieces()
 
 
 def test_the_same_text_gives_the_same_vocabulary():

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -57,7 +58,14 @@ class Sandbox:
     def start(self, *command, **env):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         return subprocess.Popen(
-            command, cwd=self.checkout, env=self.env | env, text=True, process_group=0, **pipes
+            command,
+            cwd=self.checkout,
+            env=self.env | env,
+            text=True,
+            process_group=0,
+            # Tests that run as a background job would hand down an ignored Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            **pipes,
         )
 
     def run(self, *command, status=0, **env):
