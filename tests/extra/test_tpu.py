@@ -45,7 +45,7 @@ def test_products_are_bfloat16_and_accumulation_adds_no_collective():
 
 
 def test_a_batch_that_is_too_large_gets_the_accumulation_that_it_needs():
-    huge = "--set=train.batch_tokens=6291456", "--set=train.accumulate=1"
+    huge = "--set=train.batch_tokens=16777216", "--set=train.accumulate=1"
     result = plan("base", "--hardware", "v5e-4", *SMALL, *huge)
     assert not result["fits"]
     assert result["accumulate"] > 1
