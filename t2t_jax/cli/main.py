@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.started = time.monotonic()
     show_messages()
     try:
-        process.configure_jax()
+        process.configure_jax(trains=arguments.command in ("train", "smoke"))
         module = arguments.command + "_" * keyword.iskeyword(arguments.command)
         importlib.import_module(f"t2t_jax.cli.{module}").run(arguments)
         sys.stdout.flush()

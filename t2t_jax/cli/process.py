@@ -46,12 +46,14 @@ def hide_late_write_errors() -> None:
     sys.unraisablehook = hook
 
 
-def configure_jax() -> None:
+def configure_jax(trains: bool = True) -> None:
     """Through the environment, so the user's own settings win. Call it before importing JAX."""
     cache = storage.local_cache_dir() / "compiled"
     if os.access(storage.nearest_existing(cache), os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if not trains:  # Or the CPU would queue the batches that decoding runs side by side.
+        os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
     simulated = os.environ.get("JAX_NUM_CPU_DEVICES", "")
     if simulated.isdecimal() and int(simulated) > 1:
         # Simulated devices wait for one another, so each needs a thread even on few cores.

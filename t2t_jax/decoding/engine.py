@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -14,14 +15,14 @@ from t2t_jax.data.batches import one_per_row
 from t2t_jax.data.store import Sentences
 from t2t_jax.decoding.search import Hypotheses, LogProbs, Search, Stages, search
 from t2t_jax.model.transformer import Cache, Transformer, Variables
-from t2t_jax.parallel import Layout, hardware
+from t2t_jax.parallel import Layout, hardware, hosts
 from t2t_jax.progress import Progress
 from t2t_jax.tokens import Tokens
 
 _SHORTEST_BUCKET = 32
 _FULL_BATCH_LENGTH = 64  # Batches of longer sentences shrink, so memory stays about the same.
 # In sentences × beams × parameters. Above it, a CPU saves more in running than it spends compiling.
-_LARGE_JOB = 1e11
+_LARGE_JOB = 5e10
 
 
 class Special(NamedTuple):
@@ -86,15 +87,21 @@ class Engine:
         program, eos = self._programs[config, large], self._special.eos
         batches = self._batches([len(source) + 1 for source in sources], config, large)
         outputs: list[list[int]] = [[] for _ in sources]
+
+        def run(batch: tuple[list[int], int, int]) -> int:
+            chosen, rows, length = batch
+            tokens = one_per_row(Sentences.of([sources[i] for i in chosen], eos), rows, length)
+            own = self._layout.own_rows(rows).ravel()
+            placed = self._layout.place_rows(Tokens(*(array[own] for array in tokens)))
+            best = np.asarray(program(variables, placed).tokens)[:, 0]
+            for index, output in zip(chosen, best.tolist(), strict=False):
+                outputs[index] = output[: output.index(eos)] if eos in output else []
+            return len(chosen)
+
         with Progress("Translating", len(sources), "sentences") as progress:
-            for chosen, rows, length in batches:
-                tokens = one_per_row(Sentences.of([sources[i] for i in chosen], eos), rows, length)
-                own = self._layout.own_rows(rows).ravel()
-                placed = self._layout.place_rows(Tokens(*(array[own] for array in tokens)))
-                best = np.asarray(program(variables, placed).tokens)[:, 0]
-                for index, output in zip(chosen, best.tolist(), strict=False):
-                    outputs[index] = output[: output.index(eos)] if eos in output else []
-                progress.advance(len(chosen))
+            with ThreadPoolExecutor(1 if hosts.are_several() else 2) as threads:
+                for count in threads.map(run, batches):
+                    progress.advance(count)
         return outputs
 
     def _batches(

@@ -10,11 +10,13 @@ from jaxtyping import Array, Float, Int
 
 from t2t_jax.config import ModelConfig
 from t2t_jax.model import window
-from t2t_jax.model.dense import Dense, Precision, product
+from t2t_jax.model.dense import Dense, Precision, kept_on_cpu, product
 from t2t_jax.model.dropout import Dropout, Noise
 from t2t_jax.model.fused import fused_attention
 from t2t_jax.model.masks import Bias
 from t2t_jax.model.positions import rotate
+
+_FEW_QUERIES = 8
 
 
 class KeysValues(NamedTuple):
@@ -33,7 +35,11 @@ def scaled_dot_product_attention(
 ) -> Float[Array, "*n q d_v"]:
     """Equation 1: softmax(QKᵀ / √d_k) V."""
     queries *= scale or queries.shape[-1] ** -0.5
-    scores = product("...qd,...kd->...qk", queries, keys, precision)
+    if queries.shape[-2] <= _FEW_QUERIES:
+        # A CPU repacks the right operand of each product. In decoding, that must not be the cache.
+        scores = kept_on_cpu(product("...kd,...qd->...kq", keys, queries, precision)).mT
+    else:
+        scores = product("...qd,...kd->...qk", queries, keys, precision)
     weights = dropout(jax.nn.softmax(scores + bias))
     return product("...qk,...kd->...qd", weights, values, precision)
 

@@ -52,11 +52,34 @@ _bfloat16_product = jax.custom_vjp(_rounded, nondiff_argnums=(0,))
 _bfloat16_product.defvjp(_forward, _backward)
 
 
+def kept_on_cpu(x: Float[Array, "*n"]) -> Float[Array, "*n"]:
+    """Stops XLA from folding a transposition into a product, where its CPU kernel is slower."""
+    return jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)
+
+
+@jax.custom_jvp
+def _float32_projection(x: Float[Array, "n i"], kernel: Float[Array, "i o"]) -> Float[Array, "n o"]:
+    return product("ni,io->no", x, kernel, "float32")
+
+
+@_float32_projection.defjvp
+def _(primals: _Operands, tangents: _Operands) -> _Operands:
+    # XLA's fast CPU kernel cannot sum over the rows of its left operand, as the kernel's gradient
+    # does. So it gets a transposed copy.
+    (x, kernel), (dx, dkernel) = primals, tangents
+    columns = kept_on_cpu(x.T)
+    tangent = product("ni,io->no", dx, kernel, "float32")
+    tangent += product("in,io->no", columns, dkernel, "float32")
+    return _float32_projection(x, kernel), tangent
+
+
 def dense(
     x: Float[Array, "*n inputs"], kernel: Float[Array, "inputs outputs"], precision: Precision
 ) -> Float[Array, "*n outputs"]:
-    flat = product("ni,io->no", x.reshape(-1, x.shape[-1]), kernel, precision)
-    return flat.reshape(*x.shape[:-1], -1)
+    flat = x.reshape(-1, x.shape[-1])
+    if precision == "float32":
+        return _float32_projection(flat, kernel).reshape(*x.shape[:-1], -1)
+    return product("ni,io->no", flat, kernel, precision).reshape(*x.shape[:-1], -1)
 
 
 class Dense(nn.Module):
