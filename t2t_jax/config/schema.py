@@ -230,6 +230,12 @@ class TrainConfig:
     schedule: Literal["inverse_sqrt", "to_zero"] = setting(
         "inverse_sqrt", "The paper's decay, or the peak for half the run and then a linear fall."
     )
+    optimizer: Literal["adam", "muon"] = setting(
+        "adam", "`muon` updates the layers' matrices with Muon, and all else with Adam."
+    )
+    weight_decay: float = setting(
+        0.0, "Each step shrinks every matrix by this times the rate.", at_least=0
+    )
     adam_beta1: float = setting(0.9, "Adam's β1.", at_least=0, below=1)
     adam_beta2: float = setting(0.98, "Adam's β2.", at_least=0, below=1)
     adam_epsilon: float = setting(1e-9, "Adam's ε.", above=0)

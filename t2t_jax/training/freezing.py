@@ -15,11 +15,15 @@ def _is_in(part: str, path: tuple[str, ...]) -> bool:
     return f"{'/'.join(path)}/".startswith(f"{part}/")
 
 
+def is_frozen(path: tuple[str, ...], parts: tuple[str, ...]) -> bool:
+    return any(_is_in(part, path) for part in parts)
+
+
 def freeze(params: Any, parts: tuple[str, ...]) -> Any:
-    """Adam leaves a weight alone if its gradient is always zero, and XLA skips the work for it."""
+    """A weight whose gradient is always zero does not move, and XLA skips the work for it."""
 
     def hold(path: tuple[Any, ...], weight: Any) -> Any:
-        return jax.lax.stop_gradient(weight) if any(_is_in(p, path) for p in parts) else weight
+        return jax.lax.stop_gradient(weight) if is_frozen(path, parts) else weight
 
     return traverse_util.path_aware_map(hold, params) if parts else params
 
@@ -34,5 +38,5 @@ def require_valid(model: Transformer, parts: tuple[str, ...]) -> None:
                 f"train.freeze: the model has no part {part!r}. Choose embeddings, encoder, "
                 "decoder, or a path such as encoder/layers_0 or decoder/layers_0/feed_forward."
             )
-    if all(any(_is_in(part, path) for part in parts) for path in paths):
+    if all(is_frozen(path, parts) for path in paths):
         raise UserError("train.freeze leaves no weight to train. Free a part.")

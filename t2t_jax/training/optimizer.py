@@ -1,14 +1,53 @@
-"""Adam and its learning rate (section 5.3)."""
+"""Adam and its learning rate (section 5.3), and Muon as an alternative."""
 
+import math
+from collections import defaultdict
+from typing import Any
+
+import jax.numpy as jnp
 import optax
+from flax import traverse_util
 
 from t2t_jax.config import Config, TrainConfig
 
+# Muon's updates get about the size of Adam's (Liu et al., 2025), so one rate serves both.
+_MUON_RMS = 0.2
 
-def adam(train: TrainConfig) -> optax.GradientTransformation:
+
+def optimizer(train: TrainConfig) -> optax.GradientTransformation:
     """The direction of an update. The rate is an argument of the step, so that a run whose length
     is decided by the clock still compiles once."""
-    return optax.scale_by_adam(train.adam_beta1, train.adam_beta2, train.adam_epsilon)
+    adam = optax.scale_by_adam(train.adam_beta1, train.adam_beta2, train.adam_epsilon)
+    return _with_muon(adam) if train.optimizer == "muon" else adam
+
+
+def _with_muon(adam: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Muon (Jordan et al., 2024) for the layers' matrices; `adam` for embeddings and vectors."""
+    axes = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
+    muon = optax.contrib.scale_by_muon(weight_dimension_numbers=lambda t: dict.fromkeys(t, axes))
+
+    def apart(tree: Any) -> tuple[dict[str, list[str]], dict[str, Any], dict[str, Any]]:
+        # Matrices of one shape go in a stack: a few large products, not hundreds of small ones.
+        others, names = traverse_util.flatten_dict(tree, sep="."), defaultdict(list)
+        for name in sorted(name for name in others if name.endswith(".kernel")):
+            names["x".join(map(str, others[name].shape))].append(name)
+        stacks = {shape: jnp.stack(list(map(others.pop, names[shape]))) for shape in names}
+        return names, stacks, others
+
+    def init(params: Any) -> Any:
+        _, stacks, others = apart(params)
+        return {"muon": muon.init(stacks), "adam": adam.init(others)}
+
+    def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        names, stacks, others = apart(gradients)
+        stacks, muon_state = muon.update(stacks, state["muon"])
+        flat, adam_state = adam.update(others, state["adam"])
+        for shape, stack in stacks.items():
+            scaled = _MUON_RMS * math.sqrt(max(stack.shape[1:])) * stack
+            flat.update(zip(names[shape], scaled, strict=True))
+        return traverse_util.unflatten_dict(flat, sep="."), {"muon": muon_state, "adam": adam_state}
+
+    return optax.GradientTransformation(init, update)
 
 
 def peak_learning_rate(config: Config) -> float:

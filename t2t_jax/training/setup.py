@@ -21,7 +21,8 @@ _DECIDED_ONCE = ("train.row_length", "train.checkpoint_every", "train.validate_e
 # Beside the model's shape, these fix the weights' meaning or the sequence of batches.
 _FIXED = (
     "vocab.",
-    *(f"train.{key}" for key in ("init", "freeze", "seed", "batch_tokens", "row_length")),
+    *(f"train.{key}" for key in ("init", "freeze", "optimizer")),
+    *(f"train.{key}" for key in ("seed", "batch_tokens", "row_length")),
 )
 _NOT_WORTH_A_NOTE = ("parallel.", "data.", "train.accumulate", "train.remat", "train.profile")
 

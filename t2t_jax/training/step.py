@@ -14,9 +14,9 @@ from t2t_jax.model.layers import Hidden
 from t2t_jax.model.transformer import Transformer, Variables
 from t2t_jax.parallel import AXIS, Layout
 from t2t_jax.tokens import Batch, Tokens
-from t2t_jax.training.freezing import freeze
+from t2t_jax.training.freezing import freeze, is_frozen
 from t2t_jax.training.loss import chunk_tokens, cross_entropy, sum_over_chunks
-from t2t_jax.training.optimizer import adam
+from t2t_jax.training.optimizer import optimizer
 
 
 class State(NamedTuple):
@@ -117,9 +117,16 @@ def update(
 ) -> tuple[State, Metrics]:
     params = state.variables["params"]
     gradients = jax.tree.map(lambda g: g * (1 / sums.tokens), sums.gradients)
-    direction, optimizer = adam(train).update(gradients, state.optimizer, params)
-    params = jax.tree.map(lambda p, d: p - controls.learning_rate * d, params, direction)
-    new = State({**sums.statistics, "params": params}, optimizer)
+    direction, moments = optimizer(train).update(gradients, state.optimizer, params)
+
+    def moved(path: tuple[Any, ...], weight: Array, along: Array) -> Array:
+        frozen = is_frozen(tuple(step.key for step in path), train.freeze)
+        if train.weight_decay and weight.ndim > 1 and not frozen:
+            along += train.weight_decay * weight
+        return weight - controls.learning_rate * along
+
+    params = jax.tree.map_with_path(moved, params, direction)
+    new = State({**sums.statistics, "params": params}, moments)
 
     norm = optax.tree.norm(gradients)
     finite = jnp.isfinite(sums.loss) & jnp.isfinite(norm)
@@ -130,7 +137,7 @@ def update(
 
 
 def initial_state(train: TrainConfig, variables: Variables) -> State:
-    return State(variables, adam(train).init(variables["params"]))
+    return State(variables, optimizer(train).init(variables["params"]))
 
 
 def make_step(model: Transformer, train: TrainConfig, layout: Layout, state: State) -> Any:
