@@ -2,9 +2,13 @@
 extends: multi30k
 model:
   encoder_layers: 2
+  dropout: 0.1
   positions: sinusoidal
 train:
   steps: 600
+  optimizer: adam
+  learning_rate: 0.004
+  weight_decay: 0
   warmup_steps: 100
   validate_every: 600
   average_last: 1

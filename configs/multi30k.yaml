@@ -10,14 +10,16 @@ model:
   d_model: 128
   d_ff: 256
   heads: 4
-  dropout: 0.1
+  dropout: 0.15
   norm_position: pre
   positions: rotary
 train:
   minutes: 10
   batch_tokens: 1536
-  learning_rate: 0.004
-  warmup_steps: 200
+  optimizer: muon
+  learning_rate: 0.016
+  weight_decay: 0.05
+  warmup_steps: 50
   schedule: to_zero
   average_last: 3
 decode:

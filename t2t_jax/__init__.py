@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from t2t_jax.config import load_config
+    from t2t_jax.decoding.hypothesis import Hypothesis
     from t2t_jax.decoding.translator import Translator
     from t2t_jax.errors import UserError
     from t2t_jax.model.transformer import Transformer
     from t2t_jax.training.run import train
 
 __version__ = "0.1.0"
-__all__ = ["Transformer", "Translator", "UserError", "load_config", "train"]
+__all__ = ["Hypothesis", "Transformer", "Translator", "UserError", "load_config", "train"]
 
 _HOMES = {
+    "Hypothesis": "decoding.hypothesis",
     "Transformer": "model.transformer",
     "Translator": "decoding.translator",
     "UserError": "errors",

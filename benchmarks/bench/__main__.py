@@ -7,11 +7,11 @@ from pathlib import Path
 
 import jax
 
-from benchmarks.bench import decoding, training
+from benchmarks.bench import decoding, quality, training
 from benchmarks.bench.turns import Machine
 from t2t_jax.parallel import hardware
 
-PARTS = ("train-bench", "train-base", "decode-t5", "decode-own")
+PARTS = ("train-bench", "train-base", "decode-t5", "decode-own", "quality")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--peers", type=Path, required=True, help="Python of the peers' environment")
@@ -23,6 +23,7 @@ parser.add_argument("--base-steps", type=int, default=5, help="timed steps of ba
 parser.add_argument("--lines", type=int, help="an even sample of newstest2014; default: all")
 parser.add_argument("--news", nargs=2, type=Path, metavar=("EN", "DE"), help="default: download")
 parser.add_argument("--model", type=Path, default=Path("runs/multi30k"), help="trained if missing")
+parser.add_argument("--search", action="store_true", help="first try each side's other recipes")
 arguments = parser.parse_args()
 
 gpu = hardware.installed_accelerator() == "cuda"
@@ -43,6 +44,7 @@ jobs = {
     "train-base": lambda: training.compare(machine, "base", arguments.base_steps),
     "decode-t5": lambda: decoding.compare_t5(machine, arguments.news, arguments.lines),
     "decode-own": lambda: decoding.compare_own(machine, arguments.model),
+    "quality": lambda: quality.compare(machine, arguments.search),
 }
 for part in arguments.only:
     print(f"\n{jobs[part]()}")

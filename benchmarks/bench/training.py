@@ -36,9 +36,9 @@ def compare(machine: Machine, preset: str, steps: int) -> str:
         sides[f"{OURS}, cuDNN"] = [*ours, "--set=model.fused_attention=true"], sides[OURS][1]
     for precision in ["float32", "bfloat16"] if machine.bfloat16 else ["float32"]:
         job = config, data.vocabulary.size, folder, machine, precision
-        sides[f"eole, {precision}"] = _eole(*job), r"\d+/\s*(\d+) tok/s"
+        sides[f"eole, {precision}"] = eole(*job, {}), r"\d+/\s*(\d+) tok/s"
         sides[f"PyTorch, {precision}"] = _pytorch(*job), r"([\d.]+) target tokens/s"
-    sides["Marian"] = _marian(config, folder, machine), r"([\d.]+) words/s"
+    sides["Marian"] = marian(config, folder, machine, {}), r"([\d.]+) words/s"
 
     limits = []
 
@@ -99,8 +99,13 @@ def _pytorch(
     return [machine.peers, PEER_SCRIPTS / "pytorch_train.py", json.dumps(job)]
 
 
-def _eole(
-    config: Config, vocab_size: int, folder: Path, machine: Machine, precision: str
+def eole(
+    config: Config,
+    vocab_size: int,
+    folder: Path,
+    machine: Machine,
+    precision: str,
+    changes: dict[str, Any],
 ) -> list[Any]:
     c, train = config.model, config.train
     settings = {
@@ -147,12 +152,17 @@ def _eole(
             "gpu_ranks": [0] if machine.gpu else [],
         },
     }
+    for key, value in changes.items():
+        merged = settings[key] | value if key in settings else value
+        settings[key] = (
+            {k: v for k, v in merged.items() if v is not None} if key == "model" else merged
+        )
     (folder / f"eole-{precision}.yaml").write_text(json.dumps(settings))
-    eole = Path(machine.peers).with_name("eole")
-    return [eole, "train", "-config", folder / f"eole-{precision}.yaml"]
+    program = Path(machine.peers).with_name("eole")
+    return [program, "train", "-config", folder / f"eole-{precision}.yaml"]
 
 
-def _marian(config: Config, folder: Path, machine: Machine) -> list[Any]:
+def marian(config: Config, folder: Path, machine: Machine, changes: dict[str, Any]) -> list[Any]:
     c, train = config.model, config.train
     settings = {
         "type": "transformer",
@@ -179,5 +189,5 @@ def _marian(config: Config, folder: Path, machine: Machine) -> list[Any]:
         "seed": 1,
     }
     settings |= {"devices": [0], "fp16": True} if machine.gpu else {"cpu-threads": machine.threads}
-    (folder / "marian.yaml").write_text(json.dumps(settings))
+    (folder / "marian.yaml").write_text(json.dumps(settings | changes))
     return [machine.peers, PEER_SCRIPTS / "marian_train.py", folder / "marian.yaml"]

@@ -1,24 +1,23 @@
 """`t2t bleu`."""
 
 import argparse
-import dataclasses
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from t2t_jax.data.readers import read_lines, require_parallel
-from t2t_jax.evaluation import significance
-from t2t_jax.evaluation.bleu import Lines, score
+from t2t_jax.evaluation.significance import compared
 
 
 def run(arguments: argparse.Namespace) -> None:
     paths = [*arguments.hypotheses, *arguments.ref, *filter(None, [arguments.source])]
-    lines = {path: list(read_lines(path)) for path in dict.fromkeys(paths)}
+    lines = {
+        path: list(read_lines(path, arguments.encoding or "")) for path in dict.fromkeys(paths)
+    }
     require_parallel({path: len(content) for path, content in lines.items()})
     systems, references = (
         [lines[p] for p in group] for group in (arguments.hypotheses, arguments.ref)
     )
-    results = report(systems, references, arguments.lang, lines.get(arguments.source))
+    results = compared(systems, references, arguments.lang, lines.get(arguments.source))
     results = [
         {"file": p, **result} for p, result in zip(arguments.hypotheses, results, strict=True)
     ]
@@ -26,24 +25,6 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(results))
     else:
         print("\n\n".join(f"{result['file']}\n{describe(result)}" for result in results))
-
-
-def report(
-    systems: Sequence[Lines], references: Sequence[Lines], language: str, sources: Lines | None
-) -> list[dict[str, Any]]:
-    """The scores of each system, and its significance against the first."""
-    scores = [score(system, references, language, sources) for system in systems]
-    resampled = [significance.resampled_bleu(system, references, language) for system in systems]
-    return [
-        {
-            **dataclasses.asdict(own),
-            "bleu_interval": significance.confidence_interval(draws),
-            "p_value": significance.p_value(own.bleu - scores[0].bleu, draws - resampled[0])
-            if index
-            else None,
-        }
-        for index, (own, draws) in enumerate(zip(scores, resampled, strict=True))
-    ]
 
 
 def describe(result: dict[str, Any]) -> str:

@@ -9,16 +9,23 @@ from typing import Any
 from etils import epath
 
 from t2t_jax import storage
-from t2t_jax.checkpoint.model_folder import find_model, read_steps
+from t2t_jax.checkpoint.model_folder import find_model, read_config, read_steps
 from t2t_jax.cli import process
-from t2t_jax.cli.bleu import describe, report
+from t2t_jax.cli.bleu import describe
+from t2t_jax.cli.parser import corpus_from, decoding_options
 from t2t_jax.config import Config, ParallelConfig
-from t2t_jax.data.prepared import split_files
-from t2t_jax.data.readers import ParallelFiles, write_lines
-from t2t_jax.decoding.translator import read_on_all_hosts, translator_for, with_decoding
+from t2t_jax.data.prepared import read_split
+from t2t_jax.data.readers import write_lines
+from t2t_jax.decoding.translator import (
+    read_on_all_hosts,
+    translate_test_set,
+    translator_for,
+    with_decoding,
+)
 from t2t_jax.errors import UserError
 from t2t_jax.evaluation.bleu import target_language
 from t2t_jax.evaluation.paper import published
+from t2t_jax.evaluation.significance import compared
 from t2t_jax.parallel import Layout, hosts
 from t2t_jax.progress import log
 
@@ -27,11 +34,12 @@ def run(arguments: argparse.Namespace) -> None:
     process.keep_freed_memory()
     process.join_hosts(ParallelConfig())
     job = hosts.on_first(lambda: _read_test_set(arguments))
-    saved = read_on_all_hosts(arguments.model)
-    options = {key: getattr(arguments, key) for key in ("beam", "alpha", "batch_size", "precision")}
-    config = with_decoding(saved.config, **options)
-    translator = translator_for(saved._replace(config=config), Layout())
-    translations = translator.translate(job["sources"], split=False)
+    first, *others = map(read_on_all_hosts, arguments.model)
+    config = with_decoding(
+        first.config, precision=arguments.precision, **decoding_options(arguments)
+    )
+    translator = translator_for([first._replace(config=config), *others], Layout())
+    translations = translate_test_set(translator, job["sources"])
     hosts.on_first(lambda: _report(arguments, config, job, translations))
 
 
@@ -40,16 +48,15 @@ def _run_of(model: epath.Path) -> epath.Path | None:
 
 
 def _read_test_set(arguments: argparse.Namespace) -> dict[str, Any]:
-    folder = find_model(arguments.model)
+    folder = find_model(arguments.model[0])
     if arguments.test:
-        if len(arguments.test) != 2:
-            raise UserError("--test takes two parallel files, source first.")
-        pairs = list(ParallelFiles(*arguments.test).pairs())
+        pairs = list(corpus_from(arguments.test, arguments, read_config(folder)).pairs())
     elif run_folder := _run_of(folder):
-        sides = (storage.locate(path).read_bytes() for path in split_files(run_folder, "test"))
-        pairs = list(zip(*(side.decode().split("\n")[:-1] for side in sides), strict=True))
+        pairs = read_split(run_folder, "test")
     else:
         raise UserError(f"{folder} has no test set of its own. Give --test SOURCE REFERENCE.")
+    if not pairs:
+        raise UserError(f"{' and '.join(arguments.test)} holds no translated pair.")
     return {
         "sources": [source for source, _ in pairs[: arguments.limit]],
         "references": [reference for _, reference in pairs[: arguments.limit]],
@@ -59,9 +66,11 @@ def _read_test_set(arguments: argparse.Namespace) -> dict[str, Any]:
 def _report(
     arguments: argparse.Namespace, config: Config, job: dict[str, Any], translations: list[str]
 ) -> None:
-    [result] = report([translations], [job["references"]], target_language(config), job["sources"])
+    [result] = compared(
+        [translations], [job["references"]], target_language(config), job["sources"]
+    )
     del result["p_value"]
-    paper = None if arguments.test else published(config, len(translations))
+    paper = None if arguments.test or arguments.model[1:] else published(config, len(translations))
     result["paper"] = dataclasses.asdict(paper) if paper else None
     result["translations"] = _keep(arguments, config, translations, result)
     if arguments.json:
@@ -80,7 +89,7 @@ def _keep(
     arguments: argparse.Namespace, config: Config, translations: list[str], result: dict[str, Any]
 ) -> str | None:
     """Stores the translations and scores in the run folder, named after how they were made."""
-    model = find_model(arguments.model)
+    model = find_model(arguments.model[0])
     if not (run_folder := _run_of(model)):
         return None
     name = Path(arguments.test[0]).name if arguments.test else "test"
@@ -94,6 +103,9 @@ def _keep(
     }
     name += f".first{arguments.limit}" if arguments.limit else ""
     name += f".{model.name}.beam{config.decode.beam}.alpha{config.decode.alpha:g}"
+    name += f".no-repeat{config.decode.no_repeat}" if config.decode.no_repeat else ""
+    if arguments.model[1:]:
+        name, how["ensemble"] = f"{name}.ensemble{len(arguments.model)}", arguments.model
     folder = run_folder / "evaluations"
     try:
         if not storage.is_remote(folder):

@@ -2,15 +2,25 @@
 
 import argparse
 import json
+from typing import TYPE_CHECKING, Any
 
 from t2t_jax import __version__
 from t2t_jax.config import Config, load_config
+
+if TYPE_CHECKING:
+    from t2t_jax.data.corpus import Corpus
+
+_DECODING = "beam", "alpha", "batch_size", "no_repeat", "temperature", "top_k", "top_p", "seed"
 
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
     return int(text)
+
+
+def _file(text: str) -> str:
+    return "/dev/stdin" if text == "-" else text
 
 
 def _add_config(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +34,25 @@ def _add_config(parser: argparse.ArgumentParser) -> None:
 def _add_data(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("your own data, in place of the preset's")
     for split, role in (("train", "train on"), ("dev", "validate on"), ("test", "test on")):
-        group.add_argument(
-            f"--{split}", nargs="+", metavar="FILE", help=f"source and target to {role}"
-        )
-    group.add_argument("--langs", nargs=2, metavar=("SRC", "TGT"), help="language codes")
+        _add_pairs(group, f"--{split}", f"to {role}")
+    _add_reading(group)
+
+
+def _add_pairs(parser: Any, name: str, role: str, **options: Any) -> None:
+    job = f"{role}: source and target, or one file with both"
+    parser.add_argument(name, nargs="+", type=_file, metavar="FILE", help=job, **options)
+
+
+def _add_reading(parser: Any) -> None:
+    parser.add_argument("--langs", nargs=2, metavar=("SRC", "TGT"), help="language codes")
+    parser.add_argument(
+        "--columns", nargs=2, metavar=("SOURCE", "TARGET"), help="headers, keys or numbers"
+    )
+    _add_encoding(parser)
+
+
+def _add_encoding(parser: Any) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help="of files that are not UTF-8")
 
 
 def _add_length(parser: argparse.ArgumentParser) -> None:
@@ -37,11 +62,28 @@ def _add_length(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_decoding(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder or a model folder")
+    _add_models(parser)
     parser.add_argument("--beam", type=_positive, metavar="K", help="beam size; 1 is greedy")
+    parser.add_argument("--no-repeat", type=_positive, metavar="N", help="no N pieces occur twice")
+
+
+def _add_models(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", nargs="+", metavar="MODEL", help="a run or model folder; several are an ensemble"
+    )
     parser.add_argument("--alpha", type=float, metavar="A", help="length penalty")
     parser.add_argument("--batch-size", type=_positive, metavar="N", help="sentences on a device")
     parser.add_argument("--precision", choices=("auto", "float32", "bfloat16"))
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", metavar="FILE", help="default: standard output")
+    parser.add_argument(
+        "--no-protect", action="store_true", help="take placeholders, URLs and tags as words"
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="JSON Lines, with log-probabilities and alignments"
+    )
 
 
 def _add_json(parser: argparse.ArgumentParser) -> None:
@@ -75,14 +117,44 @@ def build_parser() -> argparse.ArgumentParser:
     translate = command("translate", "Translate text, line for line.")
     _add_decoding(translate)
     translate.add_argument("--input", metavar="FILE", help="default: standard input")
-    translate.add_argument("--output", metavar="FILE", help="default: standard output")
+    _add_encoding(translate)
+    _add_output(translate)
     translate.add_argument("--no-split", action="store_true", help="take each line as one sentence")
+    translate.add_argument("--n-best", type=_positive, metavar="N", help="best ones, or samples")
+    translate.add_argument("--prefixes", metavar="FILE", help="how each line's output must start")
+    sampling = translate.add_argument_group("sampling, in place of search")
+    sampling.add_argument("--temperature", type=float, metavar="T", help="1 is the model's own")
+    sampling.add_argument("--top-k", type=_positive, metavar="K", help="among the K likeliest")
+    sampling.add_argument("--top-p", type=float, metavar="P", help="among the likeliest P of all")
+    sampling.add_argument("--seed", type=int, metavar="N", help="default: 1")
+
+    score = command("score", "Score given pairs, one line for each.")
+    _add_models(score)
+    _add_pairs(score, "--pairs", "to score", required=True)
+    _add_reading(score)
+    _add_output(score)
+    score.add_argument("--pieces", action="store_true", help="targets are pieces, with spaces")
+
+    serve = command("serve", "Answer requests for translations over HTTP.")
+    _add_decoding(serve)
+    serve.add_argument("--host", default="127.0.0.1", metavar="H", help="default: loopback")
+    serve.add_argument("--port", type=int, default=8000, metavar="P", help="0 picks a free one")
+    serve.add_argument("--token", help="the bearer token to ask for; default: T2T_TOKEN, if set")
+    serve.add_argument(
+        "--queue", type=_positive, default=256, metavar="N", help="requests that may wait"
+    )
+
+    report = command("report", "Write one HTML page about one or several runs.")
+    report.add_argument("runs", nargs="+", metavar="RUN", help="the first is the baseline")
+    report.add_argument("--out", required=True, metavar="FILE", help="such as report.html")
+    _add_pairs(report, "--test", "in place of the runs' own test sets")
+    _add_reading(report)
+    report.add_argument("--limit", type=_positive, metavar="N", help="only the first N test lines")
 
     evaluate = command("evaluate", "Translate a test set and score it.")
     _add_decoding(evaluate)
-    evaluate.add_argument(
-        "--test", nargs="+", metavar="FILE", help="source and reference; default: the run's own"
-    )
+    _add_pairs(evaluate, "--test", "in place of the run's own test set")
+    _add_reading(evaluate)
     evaluate.add_argument("--limit", type=_positive, metavar="N", help="only the first N lines")
     _add_json(evaluate)
 
@@ -91,6 +163,7 @@ def build_parser() -> argparse.ArgumentParser:
     bleu.add_argument("--ref", action="append", required=True, help="a reference; repeatable")
     bleu.add_argument("--source", metavar="FILE", help="to count lines that were merely copied")
     bleu.add_argument("--lang", default="de", help="target language, for tokenising (default: de)")
+    _add_encoding(bleu)
     _add_json(bleu)
 
     average = command("average", "Make a model folder from a run's checkpoints.")
@@ -137,8 +210,23 @@ def config_from(arguments: argparse.Namespace) -> Config:
     overrides = list(arguments.set)
     overrides += [f"train.{key}={given[key]}" for key in ("steps", "minutes") if key in given]
     overrides += ["train.profile=true"] if given.get("profile") else []
-    for key in ("train", "dev", "test", "langs"):
+    overrides += [f"data.encoding={given['encoding']}"] if "encoding" in given else []
+    for key in ("train", "dev", "test", "langs", "columns"):
         if key in given:
             overrides.append(f"data.{key}={json.dumps(given[key], ensure_ascii=False)}")
     config = load_config(arguments.config, overrides)
     return config.with_values({"train.init": given["init"]}) if "init" in given else config
+
+
+def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {key: getattr(arguments, key, None) for key in _DECODING}
+
+
+def corpus_from(paths: list[str], arguments: argparse.Namespace, config: Config) -> "Corpus":
+    """Files for a trained model, whose languages stand in for `--langs`."""
+    from t2t_jax.data.corpus import Corpus
+
+    values = {"data.test": tuple(paths), "data.langs": tuple(arguments.langs or config.data.langs)}
+    values["data.columns"] = tuple(arguments.columns or ())
+    data = config.with_values({**values, "data.encoding": arguments.encoding or ""}).data
+    return Corpus.of(data.test, data)

@@ -12,10 +12,12 @@ from t2t_jax.data.prepare import dump, prepare
 
 def run(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
-    if config.train.init:
-        from t2t_jax.training import finetuning  # It imports JAX, which preparing does not need.
+    if config.train.init or config.train.auto:
+        # They import JAX, which preparing does not need.
+        from t2t_jax.training import finetuning, sizing
 
-        config = finetuning.with_vocabulary_file(finetuning.inherited(config))
+        config = sizing.with_vocabulary_size(finetuning.inherited(config))
+        config = finetuning.with_vocabulary_file(config)
     folder = prepare(config)
     summary = prepared.read_summary(folder)
     if arguments.dump:
@@ -23,11 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps({**dataclasses.asdict(summary), "folder": str(folder)}))
         return
-    print(f"Read {summary.pairs_read:,} pairs and kept {summary.pairs_kept:,}.")
-    for reason, count in summary.dropped.items():
-        print(f"  dropped as {reason}: {count:,}")
-    if summary.pairs_held_out:
-        print(f"  set aside for dev and test: {summary.pairs_held_out:,}")
+    print(summary.describe())
     print(
         f"{summary.source_tokens:,} source and {summary.target_tokens:,} target tokens, "
         f"of {summary.vocab_size:,} pieces."

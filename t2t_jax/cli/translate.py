@@ -1,30 +1,75 @@
 """`t2t translate`."""
 
 import argparse
+import itertools
+import json
 import os
 import sys
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO
 
 from t2t_jax import storage
 from t2t_jax.cli import process
-from t2t_jax.data.readers import line_blocks, open_text
+from t2t_jax.cli.parser import decoding_options
+from t2t_jax.data.files import open_bytes
+from t2t_jax.data.readers import line_blocks, read_lines
+from t2t_jax.decoding.hypothesis import Hypothesis
 from t2t_jax.decoding.translator import Translator
 from t2t_jax.errors import UserError
+from t2t_jax.progress import log
+
+_HYPOTHESES_AT_ONCE = 4096
 
 
 def run(arguments: argparse.Namespace) -> None:
-    source, output = (None if path == "-" else path for path in (arguments.input, arguments.output))
-    both_exist = source and output and os.path.isfile(source) and os.path.isfile(output)
-    if both_exist and os.path.samefile(str(source), str(output)):
-        raise UserError(f"--output {output} is the input file. Choose another name.")
-    options = {key: getattr(arguments, key) for key in ("beam", "alpha", "batch_size")}
+    source = None if arguments.input == "-" else arguments.input
+    encoding, n_best = arguments.encoding or "", arguments.n_best or 1
+    options = decoding_options(arguments) | {"n_best": n_best, "details": arguments.json}
+    options |= {"split": not arguments.no_split, "protect": not arguments.no_protect}
     process.keep_freed_memory()
+    done = repairs = 0
     with ExitStack() as files:
-        reader: Any = files.enter_context(open_text(source)) if source else sys.stdin.buffer
-        translator = Translator.load(arguments.model, precision=arguments.precision)
-        writer = files.enter_context(storage.new_file(output)) if output else sys.stdout.buffer
-        for lines in line_blocks(reader, source or "Standard input"):
-            translations = translator.translate(lines, split=not arguments.no_split, **options)
-            writer.write("".join(f"{line}\n" for line in translations).encode())
-            writer.flush()
+        writer = files.enter_context(output_file(arguments.output, [source, arguments.prefixes]))
+        reader: Any = files.enter_context(open_bytes(source)) if source else sys.stdin.buffer
+        prefixes = read_lines(arguments.prefixes, encoding) if arguments.prefixes else None
+        translator = Translator.load(*arguments.model, precision=arguments.precision)
+        size = max(1, _HYPOTHESES_AT_ONCE // n_best)
+        for block in line_blocks(reader, source or "Standard input", encoding):
+            for lines in (block[start : start + size] for start in range(0, len(block), size)):
+                starts = list(itertools.islice(prefixes, len(lines))) if prefixes else None
+                if starts is not None and len(starts) < len(lines):
+                    raise UserError(f"{arguments.prefixes} has fewer lines than the input.")
+                found = translator.hypotheses(lines, prefixes=starts, first_line=done, **options)
+                for line, hypotheses in zip(lines, found, strict=True):
+                    writer.write(_formatted(done, line, hypotheses, arguments).encode())
+                    done, repairs = done + 1, repairs + hypotheses[0].repairs
+                writer.flush()
+        if prefixes and any(prefixes):
+            raise UserError(f"{arguments.prefixes} has more lines than the input's {done:,}.")
+    if repairs:
+        log.warning(f"Repaired {repairs:,} placeholders that the model had dropped or made up.")
+
+
+@contextmanager
+def output_file(path: str | None, inputs: list[str | None]) -> Iterator[BinaryIO]:
+    """Standard output, or a file that appears only when it is whole."""
+    if path in (None, "-"):
+        yield sys.stdout.buffer
+        return
+    for source in filter(None, inputs):
+        if os.path.isfile(source) and os.path.isfile(path) and os.path.samefile(source, path):
+            raise UserError(f"--output {path} is the input file. Choose another name.")
+    with storage.new_file(path) as file:
+        yield file
+
+
+def _formatted(
+    number: int, line: str, found: list[Hypothesis], arguments: argparse.Namespace
+) -> str:
+    if arguments.json:
+        record = {"source": line, "translation": found[0].text}
+        return json.dumps(record | {"hypotheses": [each.to_dict() for each in found]}) + "\n"
+    if arguments.n_best:
+        return "".join(f"{number + 1}\t{each.score:.4f}\t{each.text}\n" for each in found)
+    return f"{found[0].text}\n"

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import yaml
 
-from t2t_jax.config.schema import SETTINGS, Config
+from t2t_jax.config.schema import SETTINGS, Config, CorpusConfig
 from t2t_jax.errors import UserError
 
 MAX_CONFIG_BYTES = 1_000_000
@@ -17,7 +17,9 @@ MAX_CONFIG_BYTES = 1_000_000
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries configs/ inside the package.
 PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "configs"
-_NO_DATA = {"data.dataset": "", "data.langs": (), "data.train": (), "data.dev": (), "data.test": ()}
+_NO_DATA = {"data.dataset": ""} | dict.fromkeys(
+    (f"data.{key}" for key in ("langs", "train", "corpora", "dev", "test")), ()
+)
 
 
 def load_config(name: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Config:
@@ -78,12 +80,14 @@ def _layers(
 
 def _merge(values: dict[str, Any], changes: dict[str, Any]) -> None:
     """Applies `changes`, and clears the inherited values that they make meaningless."""
-    if changes.get("data.train") or changes.get("data.dataset"):
+    if any(changes.get(f"data.{key}") for key in ("train", "corpora", "dataset")):
         values.update(_NO_DATA)
     if changes.get("train.minutes"):
         values["train.steps"] = None
     elif changes.get("train.steps"):
         values["train.minutes"] = None
+    decided = {*changes, "train.steps"} if changes.get("train.minutes") else changes
+    values["train.auto"] = tuple(key for key in values.get("train.auto", ()) if key not in decided)
     values.update(changes)
 
 
@@ -150,6 +154,27 @@ def _convert(key: str, value: Any) -> Any:
     elif key != "preset":
         _require_known(key)
         kind = SETTINGS[key].type
+    if key == "data.corpora":
+        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+            raise UserError(f"{key} takes a list, such as [{{files: [a.en, a.de], weight: 2}}].")
+        return tuple(map(_corpus, value))
+    return _as_kind(key, kind, value)
+
+
+def _corpus(entry: dict[str, Any]) -> CorpusConfig:
+    kinds = {item.name: item.type for item in dataclasses.fields(CorpusConfig)}
+    if unknown := [name for name in entry if name not in kinds]:
+        raise UserError(
+            f"Unknown key {unknown[0][:100]} in data.corpora.{_suggest(unknown[0], kinds)}"
+        )
+    if isinstance(entry.get("files"), str):
+        entry = {**entry, "files": [entry["files"]]}
+    return CorpusConfig(
+        **{k: _as_kind(f"{k} in data.corpora", kinds[k], v) for k, v in entry.items()}
+    )
+
+
+def _as_kind(key: str, kind: Any, value: Any) -> Any:
     if get_origin(kind) is tuple:
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             raise UserError(f"{key} takes a list, such as [a, b].")

@@ -14,6 +14,13 @@ from t2t_jax.errors import UserError
 
 PrecisionChoice = Literal["auto", "float32", "bfloat16"]
 
+CHOOSABLE = (
+    "vocab.size",
+    *(f"model.{key}" for key in ("encoder_layers", "decoder_layers", "d_model", "d_ff", "heads")),
+    "model.dropout",
+    *(f"train.{key}" for key in ("steps", "batch_tokens", "learning_rate", "warmup_steps")),
+)
+
 _BOUNDS = {
     "at_least": operator.ge,
     "above": operator.gt,
@@ -40,25 +47,54 @@ def _check_ranges(section: Any, name: str) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CorpusConfig:
+    """An entry of `data.corpora`. What it leaves empty comes from `data`."""
+
+    files: tuple[str, ...] = ()
+    weight: float = 1.0
+    columns: tuple[str, ...] = ()
+    encoding: str = ""
+
+    def __post_init__(self) -> None:
+        if len(self.files) not in (1, 2) or len(self.columns) not in (0, 2):
+            raise UserError("Each of data.corpora takes one or two files, and two columns if any.")
+        if not 0 < self.weight < math.inf:
+            raise UserError(f"A weight in data.corpora is {self.weight}, but it must be above 0.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class DataConfig:
     dataset: str = setting(
         "", "`demo`, `multi30k`, or `tfds:` and a TFDS name. Empty for your own files."
     )
     langs: tuple[str, ...] = setting((), "Source and target language codes.")
-    train: tuple[str, ...] = setting((), "Source and target files to train on.")
-    dev: tuple[str, ...] = setting((), "Source and target files to validate on.")
-    test: tuple[str, ...] = setting((), "Source and target files that `t2t evaluate` scores.")
+    train: tuple[str, ...] = setting((), "Two parallel files to train on, or one with both sides.")
+    corpora: tuple[CorpusConfig, ...] = setting(
+        (), "Several corpora in place of `train`: `files`, and `weight`, `columns`, `encoding`."
+    )
+    dev: tuple[str, ...] = setting((), "The file or files to validate on.")
+    test: tuple[str, ...] = setting((), "The file or files that `t2t evaluate` scores.")
+    columns: tuple[str, ...] = setting((), "Headers, keys or numbers of source and target.")
+    encoding: str = setting("", "Of those files that are not UTF-8 and have no byte-order mark.")
     held_out: int = setting(
         500, "Pairs set aside for a missing dev or test set; at most 5% of the corpus.", at_least=1
     )
     seed: int = setting(1, "Seed of the held-out sets and the vocabulary's sample.", at_least=0)
-    max_length: int = setting(
+    max_length: int | None = setting(
         256, "Pairs with more pieces on a side, counting the end token, are dropped.", at_least=2
     )
     max_ratio: float | None = setting(
         9.0, "Pairs whose lengths in pieces differ by a larger factor are dropped.", at_least=1
     )
+    drop_blank: bool = setting(True, "Drop pairs with a blank side.")
+    drop_duplicates: bool = setting(False, "Drop a pair that has occurred before.")
     drop_copies: bool = setting(False, "Drop pairs whose target equals their source.")
+    keep_short_copies: bool = setting(
+        False, "Spare copies of up to three words and 32 bytes, such as `OK` and product names."
+    )
+    mask_placeholders: bool = setting(
+        False, "Train with placeholders, URLs and tags masked, as `translate` masks them."
+    )
     fold_spaces: bool = setting(
         False, "Turn each run of white space into one space, in training and in translation."
     )
@@ -71,8 +107,18 @@ class DataConfig:
         if len(self.langs) not in (0, 2):
             raise UserError("data.langs takes two language codes, source first.")
         for split in ("train", "dev", "test"):
-            if len(getattr(self, split)) not in (0, 2):
-                raise UserError(f"data.{split} (--{split}) takes two parallel files, source first.")
+            if len(getattr(self, split)) > 2:
+                raise UserError(
+                    f"data.{split} (--{split}) takes two parallel files, source first, or one that "
+                    "holds both sides. For several corpora, use data.corpora."
+                )
+        if len(self.columns) not in (0, 2) or len({*self.columns}) == 1:
+            raise UserError("data.columns (--columns) takes two different columns, source first.")
+        if self.train and self.corpora:
+            raise UserError("Set data.train or data.corpora, not both.")
+        weights = [corpus.weight for corpus in self.corpora] or [1]
+        if max(weights) > 1000 * min(weights):
+            raise UserError("The weights in data.corpora may differ by a factor of at most 1,000.")
         if self.dataset not in ("", "demo", "multi30k") and not self.dataset.startswith("tfds:"):
             raise UserError(
                 f"data.dataset is {self.dataset!r}; choose demo, multi30k or tfds:NAME."
@@ -203,6 +249,10 @@ class TrainConfig:
     minutes: float | None = setting(
         None, "Budget of the whole command, turned into `steps` early in the run.", above=0
     )
+    auto: tuple[str, ...] = setting(
+        (),
+        "Settings to choose from the data and the hardware, as `small` does, unless you set them.",
+    )
     init: str = setting(
         "", "A run or model to start from. Its shape and vocabulary replace this config's."
     )
@@ -236,11 +286,14 @@ class TrainConfig:
     weight_decay: float = setting(
         0.0, "Each step shrinks every matrix by this times the rate.", at_least=0
     )
-    adam_beta1: float = setting(0.9, "Adam's β1.", at_least=0, below=1)
+    adam_beta1: float = setting(0.9, "Adam's β1, and Muon's momentum.", at_least=0, below=1)
     adam_beta2: float = setting(0.98, "Adam's β2.", at_least=0, below=1)
     adam_epsilon: float = setting(1e-9, "Adam's ε.", above=0)
     label_smoothing: float = setting(
         0.1, "Probability spread evenly over the vocabulary.", at_least=0, below=1
+    )
+    r_drop: float = setting(
+        0.0, "R-Drop's α: each batch passes twice, and the two must agree. 0 is off.", at_least=0
     )
     log_every: int = setting(100, "Steps between lines of `metrics.jsonl`.", at_least=1)
     profile: bool = setting(False, "Trace a few steps, for TensorBoard's profiler or Perfetto.")
@@ -279,6 +332,20 @@ class DecodeConfig:
     split_length: int | None = setting(
         None, "`translate` cuts lines longer than both this and `train.row_length`.", at_least=2
     )
+    no_repeat: int = setting(
+        0,
+        "No run of this many pieces occurs twice in a sentence; 0 is off.",
+        at_least=0,
+        at_most=32,
+    )
+    temperature: float | None = setting(
+        None, "Sample at this temperature, in place of searching.", at_least=0.01
+    )
+    top_k: int | None = setting(None, "Sample among the k likeliest pieces.", at_least=1)
+    top_p: float | None = setting(
+        None, "Sample among the fewest pieces with this much probability.", above=0, at_most=1
+    )
+    seed: int = setting(1, "Seed of sampling.", at_least=0, below=2**32)
     batch_size: int = setting(32, "Sentences decoded at once on each device.", at_least=1)
     precision: PrecisionChoice = setting(
         "auto", "Operands of matrix products; auto is float32 on a CPU, else as in training."
@@ -286,6 +353,10 @@ class DecodeConfig:
 
     def __post_init__(self) -> None:
         _check_ranges(self, "decode")
+
+    @property
+    def samples(self) -> bool:
+        return (self.temperature, self.top_k, self.top_p) != (None, None, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -329,6 +400,8 @@ class Config:
                 "model.norm=batch takes its statistics over the whole batch at once, so "
                 "train.accumulate must be 1."
             )
+        if unknown := [key for key in self.train.auto if key not in CHOOSABLE]:
+            raise UserError(f"train.auto cannot choose {unknown[0]}, only {', '.join(CHOOSABLE)}.")
 
     def with_values(self, values: dict[str, Any]) -> "Config":
         """A copy with dotted keys, such as `train.steps`, set."""

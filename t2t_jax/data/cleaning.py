@@ -1,10 +1,52 @@
 """Which pairs are fit to train on. A pair is kept or dropped whole, so the rest stay aligned."""
 
+import hashlib
 import unicodedata
+from collections import Counter, defaultdict
 
 from t2t_jax.config import DataConfig
+from t2t_jax.data import placeholders
+from t2t_jax.data.readers import Pair
 
-MAX_CHARACTERS = 1_000_000
+REMEDIES = {
+    "blank": "check that the files are parallel",
+    "too_long": "raise data.max_length, or split the text into sentences",
+    "length_ratio": "check that the files are parallel, or raise data.max_ratio",
+    "untranslated": "check the files, or set data.drop_copies=false",
+    "duplicate": "set data.drop_duplicates=false if they are meant to count again",
+    "damaged": "name the file's encoding with --encoding if it is not UTF-8",
+    "malformed": "look for separators inside cells, or for lines that are not JSON",
+    "missing_side": "check --langs, and that the file has been translated",
+    "above_header": "move the header to the top if they are pairs",
+}
+
+
+class Ledger:
+    """The pairs that were dropped, by reason, with the first of each as an example."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}
+
+    def drop(self, reason: str, place: str, source: str, target: str) -> None:
+        self.counts[reason] += 1
+        # As Python shows strings, so that no control character reaches a terminal.
+        self.examples.setdefault(reason, f"{place}: {source[:60]!r} → {target[:60]!r}")
+
+
+class Seen:
+    """A set of pairs, in about twelve bytes for each."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[bytes, bytearray] = defaultdict(bytearray)
+
+    def is_repeat(self, source: str, target: str) -> bool:
+        digest = hashlib.blake2b(f"{source}\n{target}".encode(), digest_size=12).digest()
+        bucket = self._buckets[digest[:2]]
+        if digest[2:] in bucket:
+            return True
+        bucket += digest[2:]
+        return False
 
 
 def normalize(text: str, data: DataConfig) -> str:
@@ -13,24 +55,26 @@ def normalize(text: str, data: DataConfig) -> str:
     return " ".join(text.split()) if data.fold_spaces else text
 
 
-def text_fault(source: str, target: str, data: DataConfig) -> str | None:
-    if not source.strip() or not target.strip():
+def for_model(source: str, target: str, data: DataConfig) -> Pair:
+    return placeholders.mask_pair(source, target) if data.mask_placeholders else (source, target)
+
+
+def text_fault(source: str, target: str, data: DataConfig) -> str:
+    if data.drop_blank and not (source.strip() and target.strip()):
         return "blank"
-    if max(len(source), len(target)) > MAX_CHARACTERS:
-        return "too_long"
     if data.drop_copies and source == target:
-        return "untranslated"
-    return None
+        is_short = len(source.split()) <= 3 and len(source.encode()) <= 32
+        return "" if is_short and data.keep_short_copies else "untranslated"
+    return ""
 
 
-def length_fault(
-    source_pieces: int, target_pieces: int, prefix: int, data: DataConfig
-) -> str | None:
+def length_fault(source_pieces: int, target_pieces: int, prefix: int, data: DataConfig) -> str:
+    """Lengths are in pieces, which mean the same with and without spaces between words."""
     shorter, longer = sorted((source_pieces, target_pieces))
-    if not shorter:  # A vocabulary from elsewhere may normalise a whole line away.
+    if data.drop_blank and not shorter:  # A vocabulary from elsewhere may normalise a line away.
         return "blank"
-    if max(prefix + source_pieces, target_pieces) + 1 > data.max_length:
+    if data.max_length and max(prefix + source_pieces, target_pieces) + 1 > data.max_length:
         return "too_long"
-    if data.max_ratio and longer > data.max_ratio * shorter:
+    if data.max_ratio and longer > data.max_ratio * shorter > 0:
         return "length_ratio"
-    return None
+    return ""

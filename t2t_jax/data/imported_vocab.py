@@ -16,6 +16,7 @@ from t2t_jax import storage
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
 
+NO_INITIAL_MODEL = "This config fine-tunes a model. Name that model with --init MODEL."
 _MEMBERS = ("source.model", "target.model", "numbering.json")
 
 
@@ -39,7 +40,6 @@ class ImportedVocabulary(Vocabulary):
         except (zipfile.BadZipFile, KeyError, ValueError, TypeError):
             raise UserError("The vocabulary is damaged.") from None
         self._sides = Vocabulary(source), Vocabulary(target)
-        self._ids = {piece: token for token, piece in enumerate(self._numbering.pieces)}
         self._hidden = set(self._numbering.hidden)
         self.size, self.eos = len(self._numbering.pieces), self._numbering.eos
         self.unknown, self.prefix = self._numbering.unknown, tuple(self._numbering.prefix)
@@ -84,7 +84,7 @@ def load_vocabulary(serialized: bytes) -> Vocabulary:
 def read_vocabulary(path: str) -> Vocabulary:
     """The file that `vocab.type` names, with its own special ids and normalisation."""
     if path == "inherited":
-        raise UserError("This config fine-tunes a model. Name that model with --init MODEL.")
+        raise UserError(NO_INITIAL_MODEL)
     try:
         vocabulary = load_vocabulary(storage.locate(path).read_bytes())
     except (OSError, UserError):

@@ -1,12 +1,14 @@
 """Prepared data: a folder with the vocabulary, the token store, and the dev and test text."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from etils import epath
 
 from t2t_jax import storage
 from t2t_jax.data.imported_vocab import load_vocabulary
-from t2t_jax.data.readers import ParallelFiles
+from t2t_jax.data.readers import Pair
 from t2t_jax.data.store import Sentences
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
@@ -26,6 +28,17 @@ class Summary:
     source_tokens: int
     target_tokens: int
     fingerprint: str  # Of the training text that was kept, to recognise it when a run resumes.
+    examples: dict[str, str] = field(default_factory=dict)  # The first pair of each `dropped`.
+    warnings: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        lines = [f"Read {self.pairs_read:,} pairs and kept {self.pairs_kept:,}."]
+        for reason, count in self.dropped.items():
+            example = f", such as {self.examples[reason]}" if reason in self.examples else ""
+            lines.append(f"  dropped as {reason}: {count:,}{example}")
+        if self.pairs_held_out:
+            lines.append(f"  set aside for dev and test: {self.pairs_held_out:,}")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -37,12 +50,25 @@ class Prepared:
     target: Sentences
 
 
-def split_files(folder: PathLike, split: str) -> ParallelFiles:
-    return ParallelFiles(*(storage.locate(folder) / f"{split}.{s}" for s in ("source", "target")))
+def split_files(folder: PathLike, split: str) -> list[epath.Path]:
+    return [storage.locate(folder) / f"{split}.{side}" for side in ("source", "target")]
+
+
+def read_split(folder: PathLike, split: str) -> list[Pair]:
+    """The dev or test set of prepared data, or the test set of a run."""
+    sides = (path.read_bytes().decode().split("\n")[:-1] for path in split_files(folder, split))
+    return list(zip(*sides, strict=True))
 
 
 def read_summary(folder: PathLike) -> Summary:
-    return Summary(**json.loads((storage.locate(folder) / SUMMARY).read_bytes()))
+    try:
+        return Summary(**json.loads((storage.locate(folder) / SUMMARY).read_bytes()))
+    except (FileNotFoundError, ValueError):
+        raise _damaged(folder) from None
+
+
+def _damaged(folder: PathLike) -> UserError:
+    return UserError(f"{folder} is damaged or was copied in part. Copy it again, or remove it.")
 
 
 def local_copy(folder: PathLike) -> Path:
@@ -62,7 +88,7 @@ def local_place(name: str) -> Path:
 
 
 def open_prepared(folder: Path) -> Prepared:
-    damaged = UserError(f"{folder} is damaged or was copied in part. Copy it again, or remove it.")
+    damaged = _damaged(folder)
     try:
         summary = read_summary(folder)
         vocabulary = load_vocabulary((folder / VOCABULARY).read_bytes())

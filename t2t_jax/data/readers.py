@@ -1,92 +1,146 @@
-"""Lines and sentence pairs from plain or gzipped text files."""
+"""From bytes to text and lines, as they arrive."""
 
 import codecs
-import gzip
-import hashlib
 import io
-import itertools
-import os
+import re
 import select
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
 
 from t2t_jax import storage
+from t2t_jax.data.files import open_bytes
 from t2t_jax.errors import UserError
 from t2t_jax.storage import PathLike
 
 Pair = tuple[str, str]
 
-_BLOCK_BYTES = 1 << 20
+MAX_CHARACTERS = 1_000_000
+_BLOCK_BYTES = 1 << 18
 _BUSY_PIPE_BYTES = 4096  # Less is someone who waits for an answer.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+# Bytes that cannot be decoded become a lone surrogate, which no real text holds.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+codecs.register_error("t2t.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
 
 
-@contextmanager
-def open_text(path: PathLike) -> Iterator[io.BufferedIOBase]:
-    """The bytes of a file, unzipped if need be."""
-    if storage.is_remote(path):
-        raise UserError(f"{path}: text files must be local. Copy it here, or pipe it in.")
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context(open(os.path.expanduser(path), "rb"))
-        except FileNotFoundError:
-            raise UserError(f"{path} does not exist.") from None
-        except IsADirectoryError:
-            raise UserError(f"{path} is a folder, not a text file.") from None
-        yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+def is_damaged(text: str) -> bool:
+    return not text.isascii() and _SURROGATE.search(text) is not None
 
 
-def line_blocks(stream: io.BufferedIOBase, name: PathLike) -> Iterator[list[str]]:
-    """The whole lines that have arrived so far, block by block.
+def wrong_encoding(place: str, encoding: str) -> str:
+    return (
+        f"{place} is not {encoding or 'UTF-8'}. Name the file's encoding, as in --encoding cp1252, "
+        "or save it as UTF-8."
+    )
 
-    Only `\\n` ends a line. Python's other line breaks occur inside real sentences, and splitting
-    at them would shift every later pair.
-    """
-    lines_before = 0
-    unfinished: list[bytes] = []
-    while True:
-        try:
-            block = _read_what_has_come(stream)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise UserError(f"{name} is a damaged or cut-off gzip file.") from None
-        whole, newline, rest = block.rpartition(b"\n")
-        if newline or (not block and any(unfinished)):
-            lines = _decode(b"".join([*unfinished, whole]), name, lines_before)
-            lines_before += len(lines)
-            unfinished.clear()
-            yield lines
+
+def too_long(place: str) -> str:
+    return f"{place} has more than {MAX_CHARACTERS:,} characters, the limit for a segment."
+
+
+def text_blocks(stream: io.BufferedIOBase, name: PathLike, encoding: str = "") -> Iterator[str]:
+    """A byte-order mark, or valid UTF-8, overrules `encoding`: a corpus may mix such files."""
+    try:
+        "".encode(encoding or "utf-8")
+        b"a".decode(encoding or "utf-8", "ignore")
+    except (LookupError, ValueError):
+        raise UserError(f"--encoding {encoding} is unknown. Try cp1252 or shift_jis.") from None
+    block = _read_what_has_come(stream)
+    while 0 < len(block) < 4 and block[0] > 127 and (more := stream.read1(_BLOCK_BYTES)):
+        block += more
+    codec = next((codec for mark, codec in _MARKS.items() if block.startswith(mark)), "")
+    if not codec and _is_binary(block[:8192]):
+        if not codecs.lookup(encoding or "utf-8").name.endswith(("-le", "-be")):
+            raise UserError(
+                f"{name} is a binary file, not text. For UTF-16 without a byte-order mark, give "
+                "--encoding utf-16-le."
+            )
+        codec = encoding
+    while not codec and block.isascii() and b"\x1b$" not in block:  # ISO 2022 passes for ASCII.
         if not block:
             return
-        unfinished.append(rest)
+        yield block.decode()
+        block = _read_what_has_come(stream)
+    codec = codec or (encoding if encoding and not _is_mostly_utf8(block) else "utf-8")
+    decoder = codecs.getincrementaldecoder(codec)("t2t.mark")
+    try:
+        while block:
+            yield decoder.decode(block)
+            block = _read_what_has_come(stream)
+        yield decoder.decode(b"", final=True)
+    except UnicodeError:  # UTF-16 that lacks its mark is not left to the handler.
+        raise UserError(wrong_encoding(str(name), encoding)) from None
+
+
+def _is_mostly_utf8(block: bytes) -> bool:
+    text = codecs.getincrementaldecoder("utf-8")("t2t.mark").decode(block)
+    return len(text) - len(text.encode("ascii", "ignore")) > 10 * text.count("\udcff")
+
+
+def _is_binary(head: bytes) -> bool:
+    zeros = head.count(0)
+    noise = zeros > 0 and head.decode(errors="replace").count("\ufffd") > len(head) / 10
+    return b"\0" in head[:4] or zeros > len(head) / 10 or noise
 
 
 def _read_what_has_come(stream: io.BufferedIOBase) -> bytes:
     """A pipe holds only 64 kB, which makes poor batches, so go on while its writer keeps up."""
+    if stream.seekable():
+        return stream.read(_BLOCK_BYTES)
     block = bytearray(stream.read1(_BLOCK_BYTES))
-    while _BUSY_PIPE_BYTES <= len(block) < _BLOCK_BYTES and not stream.seekable():
+    while _BUSY_PIPE_BYTES <= len(block) < _BLOCK_BYTES:
         if not select.select([stream], [], [], 0.05)[0] or not (more := stream.read1(_BLOCK_BYTES)):
             break
         block += more
     return bytes(block)
 
 
-def _decode(block: bytes, name: PathLike, lines_before: int) -> list[str]:
-    if lines_before == 0 and b"\0" in block[:4]:  # UTF-16 can pass for UTF-8 full of NULs.
-        raise UserError(f"{name} is UTF-16 or binary. Save it as UTF-8 text.")
-    if lines_before == 0:
-        block = block.removeprefix(codecs.BOM_UTF8)
-    try:
-        text = block.decode()
-    except UnicodeDecodeError as error:
-        line = lines_before + block.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{name}, line {line:,} is not UTF-8. Save it as UTF-8 text.") from None
-    return [line.removesuffix("\r") for line in text.split("\n")]
+def split_lines(texts: Iterable[str]) -> Iterator[list[str]]:
+    """The lines that are whole so far. One that passes the limit comes at once, cut just past it.
+
+    Only `\\n` ends a line, or `\\r` in a file that has no `\\n`. Python's other line breaks occur
+    inside real sentences, and splitting at them would shift every later pair.
+    """
+    rest, end, skipping = "", "", False
+    for text in texts:
+        rest += text
+        if not end and ("\n" in text or (len(rest) > MAX_CHARACTERS and "\r" in rest[:-1])):
+            end = "\n" if "\n" in text else "\r"
+        *lines, rest = rest.split(end or "\n")
+        if skipping:
+            lines, rest, skipping = lines[1:], rest if lines else "", not lines
+        if len(rest) > MAX_CHARACTERS + 1:
+            lines, rest, skipping = [*lines, rest], "", True
+        if lines:
+            yield [line.removesuffix("\r")[: MAX_CHARACTERS + 1] for line in lines]
+    if rest:
+        rest = rest.removesuffix("\r")
+        yield [rest] if end == "\n" else rest.split("\r")
 
 
-def read_lines(path: PathLike) -> Iterator[str]:
-    with open_text(path) as stream:
-        for block in line_blocks(stream, path):
+def line_blocks(
+    stream: io.BufferedIOBase, name: PathLike, encoding: str = ""
+) -> Iterator[list[str]]:
+    """For text in which every line counts: one that is damaged or too long is refused."""
+    number = 0
+    for lines in split_lines(text_blocks(stream, name, encoding)):
+        for line in lines:
+            number += 1
+            if is_damaged(line):
+                raise UserError(wrong_encoding(f"{name}, line {number:,}", encoding))
+            if len(line) > MAX_CHARACTERS:
+                raise UserError(too_long(f"{name}, line {number:,}"))
+        yield lines
+
+
+def read_lines(path: PathLike, encoding: str = "") -> Iterator[str]:
+    with open_bytes(path) as stream:
+        for block in line_blocks(stream, path, encoding):
             yield from block
 
 
@@ -104,38 +158,3 @@ def require_parallel(counts: dict[str, int]) -> None:
     if len(set(counts.values())) > 1:
         listing = ", ".join(f"{name} has {count}" for name, count in counts.items())
         raise UserError(f"These files must have the same number of lines: {listing}.")
-
-
-class ParallelFiles(NamedTuple):
-    source: PathLike
-    target: PathLike
-
-    def pairs(self) -> Iterator[Pair]:
-        counts = [0, 0]
-        for source, target in itertools.zip_longest(*map(read_lines, self)):
-            counts[0] += source is not None
-            counts[1] += target is not None
-            if counts[0] == counts[1]:
-                yield source, target
-        require_parallel(dict(zip(map(str, self), counts, strict=True)))
-
-    def survey(self) -> tuple[int, str]:
-        """Checks both files to their end. Returns the number of pairs and a digest of them."""
-        digest, counts = hashlib.sha256(), {}
-        for path in self:
-            with open_text(path) as stream:
-                if not os.path.isfile(os.path.expanduser(path)):
-                    raise UserError(f"{path} is a pipe, but a corpus is read more than once.")
-                count = 0
-                for block in line_blocks(stream, path):
-                    count += len(block)
-                    digest.update("\n".join([*block, ""]).encode())
-            counts[str(path)] = count
-        require_parallel(counts)
-        return count, digest.hexdigest()
-
-
-class Corpus(NamedTuple):
-    train: ParallelFiles
-    dev: ParallelFiles | None
-    test: ParallelFiles | None

@@ -7,12 +7,14 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from t2t_jax import storage
 from t2t_jax.config import DataConfig
 from t2t_jax.data import demo
+from t2t_jax.data.corpus import Corpus
 from t2t_jax.data.download import Download, fetch_all
-from t2t_jax.data.readers import Corpus, ParallelFiles, write_lines
+from t2t_jax.data.readers import write_lines
 from t2t_jax.errors import UserError
 
 MULTI30K_URL = (
@@ -36,24 +38,38 @@ _MULTI30K_FILES = {
 }
 
 
-def given_files(data: DataConfig) -> dict[str, ParallelFiles]:
-    """The splits that the user named files for."""
-    if not data.train and not data.dataset:
-        raise UserError("There is no training data. Give --train SOURCE TARGET.")
-    splits = {split: getattr(data, split) for split in Corpus._fields}
-    return {split: ParallelFiles(*paths) for split, paths in splits.items() if paths}
+class Splits(NamedTuple):
+    train: list[Corpus]
+    dev: Corpus | None
+    test: Corpus | None
 
 
-def fetch(data: DataConfig) -> Corpus:
-    """The corpus as local files, downloaded or built if need be."""
+def given_files(data: DataConfig) -> Splits:
+    """Those that the user named."""
+    if not (data.train or data.corpora or data.dataset):
+        raise UserError("There is no training data. Give --train FILE, or --train SOURCE TARGET.")
+    train = [
+        Corpus(
+            c.files, data.langs, c.columns or data.columns, c.encoding or data.encoding, c.weight
+        )
+        for c in data.corpora
+    ]
+    dev, test = (Corpus.of(paths, data) if paths else None for paths in (data.dev, data.test))
+    return Splits([Corpus.of(data.train, data)] if data.train else train, dev, test)
+
+
+def fetch(data: DataConfig) -> Splits:
+    """The data as local files, downloaded or built if need be."""
     given = given_files(data)
-    if data.train:
-        return Corpus(given["train"], given.get("dev"), given.get("test"))
+    if given.train:
+        return given
     if data.dataset.startswith("tfds:"):
-        return _tfds(data)._replace(**given)
-    if sorted(data.langs) != ["de", "en"]:
+        named = _tfds(data)
+    elif sorted(data.langs) != ["de", "en"]:
         raise UserError(f"data.langs must be [en, de] or [de, en] for {data.dataset}.")
-    return (_demo(data) if data.dataset == "demo" else _multi30k(data))._replace(**given)
+    else:
+        named = _demo(data) if data.dataset == "demo" else _multi30k(data)
+    return Splits(named.train, given.dev or named.dev, given.test or named.test)
 
 
 def needs_tfds(data: DataConfig) -> bool:
@@ -69,20 +85,18 @@ def _text_folder(data: DataConfig) -> Path:
     return storage.local_cache_dir() / "corpora" / slug(data)
 
 
-def _corpus_in(folder: Path, data: DataConfig) -> Corpus:
+def _corpus_in(folder: Path, data: DataConfig) -> Splits:
     train, dev, test = (
-        ParallelFiles(*(folder / f"{split}.{language}" for language in data.langs))
-        for split in Corpus._fields
+        Corpus(tuple(folder / f"{split}.{language}" for language in data.langs))
+        for split in Splits._fields
     )
-    if not all(map(os.path.exists, train)):
+    if not all(map(os.path.exists, train.paths)):
         known = ", ".join(path.suffix[1:] for path in sorted(folder.glob("train.*")))
         raise UserError(f"data.langs is {' '.join(data.langs)}, but {data.dataset} has {known}.")
-    return Corpus(
-        train, *(split if os.path.exists(split.source) else None for split in (dev, test))
-    )
+    return Splits([train], *(c if os.path.exists(c.paths[0]) else None for c in (dev, test)))
 
 
-def _demo(data: DataConfig) -> Corpus:
+def _demo(data: DataConfig) -> Splits:
     folder = _text_folder(data)
     with storage.lock(f"{folder}.lock"):
         if not storage.kind_of(folder):
@@ -93,15 +107,16 @@ def _demo(data: DataConfig) -> Corpus:
     return _corpus_in(folder, data)
 
 
-def _multi30k(data: DataConfig) -> Corpus:
+def _multi30k(data: DataConfig) -> Splits:
     names = [f"{split}.{language}.gz" for split in _MULTI30K_SPLITS for language in data.langs]
     paths = fetch_all(
         [Download(f"{MULTI30K_URL}/{n}", f"multi30k/{n}", *_MULTI30K_FILES[n]) for n in names]
     )
-    return Corpus(*(ParallelFiles(*paths[start : start + 2]) for start in (0, 2, 4)))
+    train, dev, test = (Corpus(tuple(paths[start : start + 2])) for start in (0, 2, 4))
+    return Splits([train], dev, test)
 
 
-def _tfds(data: DataConfig) -> Corpus:
+def _tfds(data: DataConfig) -> Splits:
     folder = _text_folder(data)
     if not data.langs:
         raise UserError(f"Give the direction for {data.dataset}: --langs SOURCE TARGET.")

@@ -109,6 +109,17 @@ class Vocabulary:
     def pieces(self) -> list[str]:
         return self._pieces.id_to_piece(list(range(self.size)))
 
+    def ids_of(self, pieces: Sequence[str]) -> list[int]:
+        """The inverse of `piece`. An end token at the end is left out."""
+        if unknown := [piece for piece in pieces if piece not in self._ids]:
+            raise UserError(f"{unknown[0][:50]!r} is not a piece of the model's vocabulary.")
+        ids = [self._ids[piece] for piece in pieces]
+        return ids[:-1] if ids[-1:] == [self.eos] else ids
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return {piece: token for token, piece in enumerate(self.pieces())}
+
     def starts_word(self, token: int) -> bool:
         return self.piece(token).startswith(_SPACE_MARK)
 

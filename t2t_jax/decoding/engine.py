@@ -1,125 +1,189 @@
-"""Token ids in, token ids out: joins the model to the search and feeds it batches of few shapes."""
+"""Token ids in, token ids out: feeds the compiled passes with batches of few shapes."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import UInt32
 
 from t2t_jax.config import DecodeConfig
 from t2t_jax.data.batches import one_per_row
 from t2t_jax.data.store import Sentences
-from t2t_jax.decoding.search import Hypotheses, LogProbs, Search, Stages, search
-from t2t_jax.model.transformer import Cache, Transformer, Variables
+from t2t_jax.decoding.passes import Forced, Rows, Special, decode_rows, force_rows
+from t2t_jax.model.transformer import Transformer, Variables
 from t2t_jax.parallel import Layout, hardware, hosts
 from t2t_jax.progress import Progress
 from t2t_jax.tokens import Tokens
+
+Ids = Sequence[int]
 
 _SHORTEST_BUCKET = 32
 _FULL_BATCH_LENGTH = 64  # Batches of longer sentences shrink, so memory stays about the same.
 # In sentences × beams × parameters. Above it, a CPU saves more in running than it spends compiling.
 _LARGE_JOB = 5e10
+_STEADY_ROWS = 1, 8
 
 
-class Special(NamedTuple):
-    eos: int
-    banned: tuple[int, ...]
+class Output(NamedTuple):
+    ids: list[int]  # Without the end token.
+    score: float
 
 
-def decode_rows(
-    model: Transformer,
-    special: Special,
-    config: DecodeConfig,
-    variables: Variables,
-    source: Tokens,
-    staged: bool = False,
-) -> Hypotheses:
-    """Translates one sentence a row. It is pure, and runs on each device by itself."""
-    if model.precision == "bfloat16":
-        variables = jax.tree.map_with_path(_round_kernel, variables)
-    apply: Callable[..., Any] = functools.partial(model.apply, variables)
-
-    def step(
-        cache: Cache, tokens: Int[Array, "rows beams"], parents: Int[Array, "rows beams"]
-    ) -> tuple[LogProbs, Cache]:
-        logits, cache = apply(cache, tokens, parents, method=model.decode_step)
-        return jax.nn.log_softmax(logits), cache
-
-    def ban(log_probs: LogProbs, *_: Any) -> LogProbs:
-        return jnp.where(np.isin(np.arange(model.vocab_size), special.banned), -jnp.inf, log_probs)
-
-    lengths: Int[Array, " rows"] = (source.segments > 0).sum(axis=1)
-    limits = jnp.where(lengths > 0, lengths + config.extra_length, 0)
-    rows, length = source.ids.shape
-    room = length + config.extra_length
-    stages = Stages(length, lambda c: c.with_room(room), rows // 4) if staged and rows > 4 else None
-    cache = apply(source, config.beam, length if stages else room, method=model.start_decoding)
-    how = Search(config.beam, config.alpha, room, special.eos, ban, stages)
-    return search(step, cache, limits, how)
-
-
-def _round_kernel(path: tuple[Any, ...], weight: Float[Array, "..."]) -> Float[Array, "..."]:
-    """Once, and not again for each token."""
-    return weight.astype(jnp.bfloat16) if path[-1].key == "kernel" else weight
+class _Batch(NamedTuple):
+    chosen: list[int]
+    rows: int
+    length: int
 
 
 class Engine:
-    """One model's compiled searches. Weights are an argument, since they change in training."""
+    """The compiled passes of one model or an ensemble. Validation replaces `variables`."""
 
-    def __init__(self, model: Transformer, special: Special, layout: Layout) -> None:
-        self._model, self._special, self._layout = model, special, layout
-        self._programs: dict[tuple[DecodeConfig, bool], Callable[..., Hypotheses]] = {}
+    def __init__(
+        self,
+        models: Sequence[Transformer],
+        variables: Sequence[Variables],
+        special: Special,
+        layout: Layout,
+    ) -> None:
+        self.variables = list(variables)
+        self._models, self._special, self._layout = tuple(models), special, layout
+        self._programs: dict[Any, Callable[..., Any]] = {}
+        self._steady = False
 
     def decode(
-        self, variables: Variables, sources: Sequence[Sequence[int]], config: DecodeConfig
-    ) -> list[list[int]]:
-        """The best output for each source, neither with an end token. Every host must call it."""
-        work = len(sources) * config.beam * sum(leaf.size for leaf in jax.tree.leaves(variables))
-        large = hardware.on_cpu() and work > _LARGE_JOB
-        if (config, large) not in self._programs:
-            self._programs[config, large] = self._layout.map_rows(
-                functools.partial(decode_rows, self._model, self._special, config, staged=large)
+        self,
+        sources: Sequence[Ids],
+        config: DecodeConfig,
+        keep: int = 1,
+        prefixes: Sequence[Ids] | None = None,
+        seeds: UInt32[np.ndarray, "sources 2"] | None = None,
+    ) -> list[list[Output]]:
+        """Up to `keep` outputs for each source, best first. Every host must call it."""
+        work = len(sources) * config.beam * sum(x.size for x in jax.tree.leaves(self.variables))
+        plain = prefixes is None and seeds is None and not self._steady
+        large = plain and hardware.on_cpu() and work > _LARGE_JOB
+        program = self._search(config, keep, large)
+        eos = self._special.eos
+
+        def run(batch: _Batch) -> list[list[Output]]:
+            rows = Rows(self._tokens(sources, batch))
+            if prefixes is not None:
+                ids, segments, _ = self._tokens(prefixes, batch)
+                rows = rows._replace(prefix=np.where((segments > 0) & (ids != eos), ids, -1))
+            if seeds is not None:
+                rows = rows._replace(seeds=np.resize(seeds[batch.chosen], (batch.rows, 2)))
+            found = self._call(program, rows)
+            return [
+                [Output(t[: t.index(eos)], s) for t, s in zip(*row, strict=True) if s > -np.inf]
+                or [Output([], -np.inf)]
+                for row in zip(found.tokens.tolist(), found.scores.tolist(), strict=True)
+            ]
+
+        lengths = [1 + max(map(len, ids)) for ids in zip(sources, prefixes or sources, strict=True)]
+        return self._in_batches(run, lengths, config.batch_size, large, "Translating")
+
+    def force(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int, with_maps: bool
+    ) -> list[Forced]:
+        """Each result is cut to its pair's lengths, end tokens included."""
+        program = self._program(force_rows, with_maps)
+
+        def run(batch: _Batch) -> list[Forced]:
+            found = self._call(
+                program, (self._tokens(sources, batch), self._tokens(targets, batch))
             )
-        program, eos = self._programs[config, large], self._special.eos
-        batches = self._batches([len(source) + 1 for source in sources], config, large)
-        outputs: list[list[int]] = [[] for _ in sources]
+            results = []
+            for row, index in enumerate(batch.chosen):
+                m, n = len(sources[index]) + 1, len(targets[index]) + 1
+                sizes = {"source": (n, m), "encoder": (m, m), "decoder": (n, n)}
+                maps = {
+                    name: x[row, :, :, : sizes[name][0], : sizes[name][1]]
+                    for name, x in found.attention.items()
+                }
+                results.append(Forced(found.log_probs[row, :n], found.alignment[row, :n, :m], maps))
+            return results
 
-        def run(batch: tuple[list[int], int, int]) -> int:
-            chosen, rows, length = batch
-            tokens = one_per_row(Sentences.of([sources[i] for i in chosen], eos), rows, length)
-            own = self._layout.own_rows(rows).ravel()
-            placed = self._layout.place_rows(Tokens(*(array[own] for array in tokens)))
-            best = np.asarray(program(variables, placed).tokens)[:, 0]
-            for index, output in zip(chosen, best.tolist(), strict=False):
-                outputs[index] = output[: output.index(eos)] if eos in output else []
-            return len(chosen)
+        lengths = [1 + max(map(len, pair)) for pair in zip(sources, targets, strict=True)]
+        return self._in_batches(run, lengths, batch_size, False, "Scoring")
 
-        with Progress("Translating", len(sources), "sentences") as progress:
-            with ThreadPoolExecutor(1 if hosts.are_several() else 2) as threads:
-                for count in threads.map(run, batches):
-                    progress.advance(count)
-        return outputs
+    def compile_all(self, longest: int, config: DecodeConfig) -> None:
+        """From now on `decode` keeps to the few shapes that are compiled here."""
+        self._steady = True
+        program = self._search(config, 1, False)
+        shapes = {
+            batch[1:]
+            for length in range(_SHORTEST_BUCKET, longest + _SHORTEST_BUCKET, _SHORTEST_BUCKET)
+            for rows in (*_STEADY_ROWS, config.batch_size)
+            for batch in self._batches(
+                [length] * rows * self._layout.size, config.batch_size, False
+            )
+        }
+        for shape in sorted(shapes):
+            seeds = np.zeros((shape[0], 2), np.uint32) if config.samples else None
+            self._call(program, Rows(self._tokens([], _Batch([], *shape)), seeds=seeds))
 
-    def _batches(
-        self, lengths: list[int], config: DecodeConfig, large: bool
-    ) -> Iterator[tuple[list[int], int, int]]:
-        """Indices, rows and row length of each batch. Sentences of like length finish together."""
+    def _search(self, config: DecodeConfig, keep: int, staged: bool) -> Any:
+        config = dataclasses.replace(config, seed=0)  # Another seed is no reason to compile.
+        return self._program(decode_rows, self._special, config, keep=keep, staged=staged)
+
+    def _program(self, function: Callable[..., Any], *fixed: Any, **named: Any) -> Any:
+        key = function, fixed, *named.items()
+        if key not in self._programs:
+            on_device = functools.partial(function, self._models, *fixed, **named)
+            self._programs[key] = self._layout.map_rows(on_device)
+        return self._programs[key]
+
+    def _tokens(self, sentences: Sequence[Ids], batch: _Batch) -> Tokens:
+        chosen = Sentences.of([sentences[i] for i in batch.chosen], self._special.eos)
+        return one_per_row(chosen, batch.rows, batch.length)
+
+    def _call(self, program: Callable[..., Any], rows: Any) -> Any:
+        own = jax.tree.map(lambda x: x[self._layout.own_rows(len(x)).ravel()], rows)
+        return jax.tree.map(np.asarray, program(self.variables, self._layout.place_rows(own)))
+
+    def _in_batches(
+        self,
+        run: Callable[[_Batch], list[Any]],
+        lengths: list[int],
+        size: int,
+        large: bool,
+        label: str,
+    ) -> list[Any]:
+        batches = list(self._batches(lengths, size, large))
+        results: list[Any] = [None] * len(lengths)
+        # Two at once fill the gaps in each other. Hosts must start theirs in one order.
+        threads = ThreadPoolExecutor(1 if hosts.are_several() else 2)
+        try:
+            with Progress(label, len(lengths), "sentences") as progress:
+                each = threads.map(run, batches) if len(batches) > 1 else map(run, batches)
+                for batch, found in zip(batches, each, strict=True):
+                    for index, result in zip(batch.chosen, found, strict=False):
+                        results[index] = result
+                    progress.advance(len(batch.chosen))
+        finally:
+            threads.shutdown(cancel_futures=True)
+        return results
+
+    def _batches(self, lengths: list[int], size: int, large: bool) -> Iterator[_Batch]:
+        """Sentences of like length go together, since they finish together."""
         devices = self._layout.size
         waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
         enough = _power_of_two(-(-len(lengths) // devices))
+        if self._steady:
+            enough = next((rows for rows in _STEADY_ROWS if rows >= enough), size)
         while waiting:
             longest = lengths[waiting[-1]]
             length = max(_SHORTEST_BUCKET, _power_of_two(longest))
             if large:  # 16, 24, 32, 48, 64, 96, …
                 length = max(16, _power_of_two(longest))
                 length = length * 3 // 4 if 16 < longest <= length * 3 // 4 else length
-            fitting = config.batch_size * _FULL_BATCH_LENGTH // max(length, _FULL_BATCH_LENGTH)
+            fitting = size * _FULL_BATCH_LENGTH // max(length, _FULL_BATCH_LENGTH)
             rows = devices * max(1, min(fitting, enough))
-            yield waiting[-rows:], rows, length
+            yield _Batch(waiting[-rows:], rows, length)
             del waiting[-rows:]
 
 

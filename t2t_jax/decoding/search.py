@@ -39,6 +39,8 @@ class Search(NamedTuple):
     eos: int
     edit: Edit | None = None
     stages: Stages | None = None
+    keep: int = 1  # The search goes on until this many hypotheses are sure.
+    draw: Callable[..., Int[Array, "rows 1"]] | None = None  # With beam 1, in place of the best.
 
 
 class Hypotheses(NamedTuple):
@@ -68,7 +70,7 @@ def search(step: Step, cache: Any, limits: Int[Array, " rows"], how: Search) -> 
     def can_improve(s: _State) -> Bool[Array, " rows"]:
         # Log-probabilities only fall, so a live beam does best if it gets to its limit for free.
         best_possible = s.live.scores[:, 0] / length_penalty(s.limits, how.alpha)
-        return (best_possible > s.finished.scores[:, 0]) & (s.position < s.limits)
+        return (best_possible > s.finished.scores[:, how.keep - 1]) & (s.position < s.limits)
 
     def run(s: _State, until: int, rows_left: int) -> _State:
         return jax.lax.while_loop(
@@ -102,7 +104,11 @@ def _next_log_probs(step: Step, how: Search, s: _State) -> tuple[LogProbs, Any]:
 
 def _extend_greedy(step: Step, how: Search, s: _State) -> _State:
     log_probs, cache = _next_log_probs(step, how, s)
-    log_prob, token = (x[..., 0] for x in _top_k(log_probs, 1))
+    if how.draw:
+        token = how.draw(log_probs, position=s.position)
+        log_prob = jnp.take_along_axis(log_probs, token[..., None], axis=-1)[..., 0]
+    else:
+        log_prob, token = (x[..., 0] for x in _top_k(log_probs, 1))
     tokens, scores = s.live.tokens.at[:, :, s.position].set(token), s.live.scores + log_prob
     ends = token == how.eos
     ended = jnp.where(ends, scores / length_penalty(s.position + 1, how.alpha), -jnp.inf)

@@ -3,16 +3,34 @@
 sacreBLEU has its own, but that finds two identical systems significantly different.
 """
 
+import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 from sacrebleu.metrics import BLEU
 
-from t2t_jax.evaluation.bleu import Lines, bleu_metric
+from t2t_jax.evaluation.bleu import Lines, bleu_metric, score
 
 RESAMPLES = 1000
 _SEED = 12345
+
+
+def compared(
+    systems: Sequence[Lines], references: Sequence[Lines], language: str, sources: Lines | None
+) -> list[dict[str, Any]]:
+    """The scores of each system, and its significance against the first."""
+    scores = [score(system, references, language, sources) for system in systems]
+    resampled = [resampled_bleu(system, references, language) for system in systems]
+    return [
+        {
+            **dataclasses.asdict(own),
+            "bleu_interval": confidence_interval(draws),
+            "p_value": p_value(own.bleu - scores[0].bleu, draws - resampled[0]) if index else None,
+        }
+        for index, (own, draws) in enumerate(zip(scores, resampled, strict=True))
+    ]
 
 
 def resampled_bleu(

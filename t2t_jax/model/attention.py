@@ -81,7 +81,7 @@ class MultiHeadAttention(nn.Module):
             r = bias.shape[-2]
             queries = window.blocks(queries, r, 2)
             keys, values = (window.neighbourhoods(part, r, 2) for part in memory)
-        dropout, scale = functools.partial(self.dropout, noise=noise), self.config.query_scale
+        dropout, scale = functools.partial(self._weights, noise=noise), self.config.query_scale
         if self.config.fused_attention and noise is not None:
             heads = fused_attention(queries, keys, values, bias, self.precision, scale)
         else:
@@ -90,6 +90,10 @@ class MultiHeadAttention(nn.Module):
             )
         heads = heads.reshape(rows, self.config.heads, -1, heads.shape[-1])[:, :, :length]
         return self.output(heads.swapaxes(1, 2).reshape(rows, length, -1))
+
+    def _weights(self, weights: Float[Array, "*n q k"], noise: Noise) -> Float[Array, "*n q k"]:
+        self.sow("intermediates", "weights", weights)  # Kept only for those who ask: the maps.
+        return self.dropout(weights, noise)
 
     def _heads(
         self, x: Float[Array, "rows n width"], positions: Int[Array, "rows n"] | None

@@ -13,7 +13,13 @@ _USABLE_MEMORY = 0.7
 
 
 def row_length(config: Config) -> int:
-    return config.train.row_length or min(config.data.max_length, config.train.batch_tokens)
+    train = config.train
+    return train.row_length or min(config.data.max_length or train.batch_tokens, train.batch_tokens)
+
+
+def passes(config: Config) -> int:
+    """Times that each row goes through the model in an update."""
+    return 2 if config.train.r_drop else 1
 
 
 def rows_per_update(config: Config) -> int:
@@ -39,7 +45,7 @@ def flops_per_step(config: Config, vocab_size: int) -> float:
     encoder = projections + own_keys * width + feed_forward
     decoder = encoder + projections + length * width
     per_slot = c.encoder_layers * encoder + c.decoder_layers * decoder + c.d_model * vocab_size
-    return 6.0 * per_slot * length * rows_per_update(config)
+    return 6.0 * per_slot * length * rows_per_update(config) * passes(config)
 
 
 def estimate_bytes(
@@ -55,6 +61,7 @@ def estimate_bytes(
     layers = c.encoder_layers * encoder + c.decoder_layers * decoder
     if config.train.remat:
         layers = 2 * decoder + (c.encoder_layers + c.decoder_layers) * c.d_model
+    rows *= passes(config)
     logits = 3 * vocab_size * min(rows * length, chunk_tokens(c.d_model))
     activations = 4 * (rows * length * layers + logits)
     # Weights and Adam's two moments; then a microbatch's gradient and the running sum.

@@ -10,7 +10,7 @@ from t2t_jax import storage
 from t2t_jax.checkpoint.model_folder import VOCABULARY, find_model, read_config, read_model
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, VocabConfig, differences, is_shape
-from t2t_jax.data.imported_vocab import load_vocabulary, read_vocabulary
+from t2t_jax.data.imported_vocab import NO_INITIAL_MODEL, load_vocabulary
 from t2t_jax.data.prepared import Prepared
 from t2t_jax.decoding.translator import require_fitting_weights
 from t2t_jax.errors import UserError
@@ -29,7 +29,7 @@ def inherited(config: Config, folder: epath.Path | None = None) -> Config:
     """
     if not config.train.init:
         if config.vocab.type == "inherited":
-            read_vocabulary(config.vocab.type)  # It says what is missing.
+            raise UserError(NO_INITIAL_MODEL)
         return config
     folder = folder or find_model(config.train.init)
     parent, own = read_config(folder), differences(Config(), config)
@@ -48,6 +48,7 @@ def inherited(config: Config, folder: epath.Path | None = None) -> Config:
         values["decode.split_length"] = parent.decode.split_length or parent.train.row_length
     if not storage.is_remote(config.train.init):
         values["train.init"] = os.path.abspath(os.path.expanduser(config.train.init))
+    values["train.auto"] = tuple(k for k in config.train.auto if k.startswith("train."))
     size = load_vocabulary((folder / VOCABULARY).read_bytes()).size
     return dataclasses.replace(
         config.with_values(values), vocab=VocabConfig(type="inherited", size=size)

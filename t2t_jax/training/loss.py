@@ -44,6 +44,20 @@ def cross_entropy(
 cross_entropy.defvjp(_forward, _backward)
 
 
+def r_drop_loss(
+    logits: Float[Array, "n 2 vocab"], targets: Int[Array, " n"], smoothing: float, weight: float
+) -> Float[Array, " n"]:
+    """R-Drop (Liang et al., 2021): two passes with different dropout must also agree.
+
+    It is half of the authors' sum over both passes, so that it compares with the plain loss.
+    """
+    p = jax.nn.softmax(logits)
+    # KL(p‖q) + KL(q‖p). The normalisers cancel, since p and q both sum to one.
+    divergence = ((p[:, 0] - p[:, 1]) * (logits[:, 0] - logits[:, 1])).sum(axis=-1)
+    both = cross_entropy(logits, jnp.stack([targets, targets], axis=1), smoothing)
+    return both.mean(axis=1) + weight / 4 * divergence
+
+
 def chunk_tokens(d_model: int) -> int:
     """Enough that adding up the table's gradient is cheap beside making a chunk's logits."""
     return 4 * d_model

@@ -10,21 +10,24 @@ from flax import traverse_util
 
 from t2t_jax.config import Config, TrainConfig
 
-# Muon's updates get about the size of Adam's (Liu et al., 2025), so one rate serves both.
-_MUON_RMS = 0.2
+# Muon's updates are scaled to a fixed size (Liu et al., 2025), so that one rate serves Adam too.
+# This is half of that paper's, since the embeddings do better at twice the rate of the layers.
+_MUON_RMS = 0.1
 
 
 def optimizer(train: TrainConfig) -> optax.GradientTransformation:
     """The direction of an update. The rate is an argument of the step, so that a run whose length
     is decided by the clock still compiles once."""
     adam = optax.scale_by_adam(train.adam_beta1, train.adam_beta2, train.adam_epsilon)
-    return _with_muon(adam) if train.optimizer == "muon" else adam
+    return _with_muon(adam, train.adam_beta1) if train.optimizer == "muon" else adam
 
 
-def _with_muon(adam: optax.GradientTransformation) -> optax.GradientTransformation:
+def _with_muon(adam: optax.GradientTransformation, beta: float) -> optax.GradientTransformation:
     """Muon (Jordan et al., 2024) for the layers' matrices; `adam` for embeddings and vectors."""
     axes = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
-    muon = optax.contrib.scale_by_muon(weight_dimension_numbers=lambda t: dict.fromkeys(t, axes))
+    muon = optax.contrib.scale_by_muon(
+        beta=beta, weight_dimension_numbers=lambda t: dict.fromkeys(t, axes)
+    )
 
     def apart(tree: Any) -> tuple[dict[str, list[str]], dict[str, Any], dict[str, Any]]:
         # Matrices of one shape go in a stack: a few large products, not hundreds of small ones.

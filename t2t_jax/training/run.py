@@ -16,7 +16,7 @@ from t2t_jax.errors import UserError
 from t2t_jax.parallel import Layout, hardware, hosts
 from t2t_jax.progress import log
 from t2t_jax.storage import PathLike
-from t2t_jax.training import averaging, cost, finetuning, freezing, setup
+from t2t_jax.training import averaging, cost, finetuning, freezing, setup, sizing
 from t2t_jax.training.history import Ending, History
 from t2t_jax.training.loop import Loop
 from t2t_jax.training.saving import restore_latest
@@ -70,7 +70,10 @@ def _open(config: Config, run: RunFolder, layout: Layout, locks: ExitStack) -> d
     else:
         if config.train.init:
             restored[WEIGHTS] = finetuning.initial_weights(config)
+        config = sizing.with_vocabulary_size(config)
         data = setup.data_for(finetuning.with_vocabulary_file(config))
+        log.info(data.summary.describe())
+        config = sizing.with_model_and_length(config, data)
     config = setup.resolved(config, data)
     vocab_size = data.vocabulary.size
     parameters = cost.count_parameters(config, vocab_size)

@@ -46,6 +46,9 @@ def continued(config: Config, run: RunFolder) -> Config:
     """`config`, with what the run has already decided. Refuses what cannot change in mid-run."""
     stored = run.config()
     kept: dict[str, Any] = {k: config.value_of(k) or stored.value_of(k) for k in _DECIDED_ONCE}
+    kept |= {key: stored.value_of(key) for key in config.train.auto} | {"train.auto": ()}
+    if "train.steps" in config.train.auto:
+        kept["train.minutes"] = stored.train.minutes
     if config.train.precision == "auto":
         kept["train.precision"] = stored.train.precision
     if config.train.steps is None and config.train.minutes == stored.train.minutes:
@@ -58,7 +61,10 @@ def continued(config: Config, run: RunFolder) -> Config:
     }
     fixed = [text for k, text in changes.items() if k.startswith(_FIXED) or is_shape(k)]
     if fixed:
-        raise UserError(f"{run.path} cannot be resumed: {'; '.join(fixed)}. Choose another --out.")
+        raise UserError(
+            f"{run.path} cannot be resumed: {'; '.join(fixed)}. Choose another --out, or go on with "
+            f"the run's own settings by giving {run.path / 'config.yaml'} as CONFIG."
+        )
     for key, text in changes.items():
         if not key.startswith(_NOT_WORTH_A_NOTE):
             log.info(text)
@@ -86,8 +92,12 @@ def same_data_again(config: Config, run: RunFolder) -> Prepared:
 
 
 def with_absolute_paths(config: Config) -> Config:
-    keys = ("data.train", "data.dev", "data.test")
-    return config.with_values({k: tuple(map(os.path.abspath, config.value_of(k))) for k in keys})
+    def absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
+
+    corpora = tuple(dataclasses.replace(c, files=absolute(c.files)) for c in config.data.corpora)
+    files = {key: absolute(config.value_of(key)) for key in ("data.train", "data.dev", "data.test")}
+    return config.with_values({**files, "data.corpora": corpora})
 
 
 def resolved(config: Config, data: Prepared) -> Config:

@@ -35,7 +35,8 @@ def smoke(config: Config) -> dict[str, Any]:
     storage.local_cache_dir().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".smoke-", dir=storage.local_cache_dir()) as temporary:
         folder, run = Path(temporary), storage.locate(temporary) / "run"
-        values: dict[str, Any] = {"data.dataset": "", "train.minutes": None, "train.log_every": 1}
+        values: dict[str, Any] = {"data.dataset": "", "data.corpora": (), "train.auto": ()}
+        values |= {"train.minutes": None, "train.log_every": 1}
         sides = [made_up_lines(config.vocab.size, seed) for seed in (1, 2)]
         for split, count in (("train", None), ("dev", _SAMPLE_LINES), ("test", _SAMPLE_LINES)):
             values[f"data.{split}"] = tuple(str(folder / f"{split}.{side}") for side in "ab")
@@ -44,7 +45,7 @@ def smoke(config: Config) -> dict[str, Any]:
         for steps in (first, second):
             train(config.with_values({**values, "train.steps": steps}), run)
         log.info(f"Translating with beam {config.decode.beam}")
-        translator = translator_for(read_on_all_hosts(run), Layout())
+        translator = translator_for([read_on_all_hosts(run)], Layout())
         translated = translator.translate(sides[0][:_SAMPLE_LINES])
         records = hosts.on_first(lambda: [r for r in read_records(run) if "loss" in r][first:])
     per_step = statistics.median(record["seconds_per_step"] for record in records)

@@ -15,7 +15,7 @@ from t2t_jax.model.transformer import Transformer, Variables
 from t2t_jax.parallel import AXIS, Layout
 from t2t_jax.tokens import Batch, Tokens
 from t2t_jax.training.freezing import freeze, is_frozen
-from t2t_jax.training.loss import chunk_tokens, cross_entropy, sum_over_chunks
+from t2t_jax.training.loss import chunk_tokens, cross_entropy, r_drop_loss, sum_over_chunks
 from t2t_jax.training.optimizer import optimizer
 
 
@@ -56,24 +56,36 @@ class Metrics(NamedTuple):
 
 
 def summed_loss(
-    model: Transformer, params: Any, x: Hidden, target: Tokens, smoothing: float
+    model: Transformer, params: Any, x: Hidden, target: Tokens, smoothing: float, r_drop: float = 0
 ) -> Float[Array, ""]:
-    """Of the decoder's output `x`, over the real tokens."""
+    """Of the decoder's output `x`, over the real tokens. With `r_drop`, `x` holds two passes."""
 
-    def loss_of(weights: Any, x: Float[Array, "n d_model"], labels: Any) -> Float[Array, ""]:
+    def loss_of(weights: Any, x: Float[Array, "n ... d_model"], labels: Any) -> Float[Array, ""]:
         logits: Any = model.apply({"params": weights}, x, method=model.logits)
         ids, segments = labels
-        return jnp.where(segments > 0, cross_entropy(logits, ids, smoothing), 0).sum()
+        if r_drop:
+            loss = r_drop_loss(logits, ids, smoothing, r_drop)
+        else:
+            loss = cross_entropy(logits, ids, smoothing)
+        return jnp.where(segments > 0, loss, 0).sum()
 
     def in_chunks(array: Array) -> Array:
         flat = array.reshape(target.ids.size, *array.shape[2:])
         flat = jnp.pad(flat, [(0, -len(flat) % chunks), *[(0, 0)] * (flat.ndim - 1)])
         return flat.reshape(chunks, -1, *flat.shape[1:])
 
-    chunks = -(-target.ids.size // chunk_tokens(model.config.d_model))
+    passes = 2 if r_drop else 1
+    if r_drop:
+        x = jnp.stack(jnp.split(x, passes), axis=2)
+    chunks = -(-passes * target.ids.size // chunk_tokens(model.config.d_model))
     weights = {name: value for name, value in params.items() if name not in ("encoder", "decoder")}
     labels = in_chunks(target.ids), in_chunks(target.segments)
     return sum_over_chunks(loss_of, weights, in_chunks(x), labels)
+
+
+def _twice(batch: Batch) -> Batch:
+    """The copy's rows have numbers that no other row has, and so their own dropout."""
+    return jax.tree.map(lambda *x: jnp.concatenate(x), batch, batch._replace(row=~batch.row))
 
 
 def gradient_sums(
@@ -82,17 +94,19 @@ def gradient_sums(
     """Runs on every device. It ends in the update's only reduction over devices."""
 
     def loss_of(params: Any, batch: Batch) -> tuple[Float[Array, ""], Variables]:
-        noise: Noise = row_noise(controls.seed, controls.step, batch.row)
+        seen = _twice(batch) if train.r_drop else batch
+        noise: Noise = row_noise(controls.seed, controls.step, seen.row)
         params = freeze(params, train.freeze)
         x, statistics = model.apply(
             {**variables, "params": params},
-            batch.source,
-            batch.target,
+            seen.source,
+            seen.target,
             noise,
             method=model.hidden,
             mutable="batch_stats",
         )
-        return summed_loss(model, params, x, batch.target, train.label_smoothing), dict(statistics)
+        loss = summed_loss(model, params, x, batch.target, train.label_smoothing, train.r_drop)
+        return loss, dict(statistics)
 
     def of_microbatch(batch: Batch) -> Any:
         return jax.value_and_grad(loss_of, has_aux=True)(variables["params"], batch)

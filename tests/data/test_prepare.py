@@ -7,7 +7,7 @@ import pytest
 
 from t2t_jax import UserError, load_config
 from t2t_jax.data import demo, prepare
-from t2t_jax.data.prepared import local_copy, open_prepared, split_files
+from t2t_jax.data.prepared import local_copy, open_prepared, read_split
 from t2t_jax.data.readers import read_lines
 from tests.support import ROOT, tree_of, write_pairs
 
@@ -60,7 +60,7 @@ def test_the_papers_presets_clean_like_this(tmp_path, cli, preset):
 def test_held_out_sources_stay_out_of_training_and_nothing_else_is_lost(tmp_path):
     pairs = [*PAIRS, *((source, f"{target}!") for source, target in PAIRS)]
     data = open_prepared(local_copy(prepare.prepare(config_for(tmp_path / "x", pairs))))
-    dev, test = (dict(split_files(data.folder, split).pairs()) for split in ("dev", "test"))
+    dev, test = (dict(read_split(data.folder, split)) for split in ("dev", "test"))
     assert len(dev) == len(test) == 20
     assert not dev.keys() & test.keys()
     assert set((dev | test).items()) <= set(pairs)
@@ -83,7 +83,7 @@ def test_an_interruption_keeps_the_vocabulary_and_nothing_half_written(tmp_path,
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(prepare, "_report_losses", interrupt)
+        patch.setattr(prepare, "_losses", interrupt)
         with pytest.raises(KeyboardInterrupt):
             prepare.prepare(config)
     assert not prepare.prepared_folder(config).exists()
@@ -131,4 +131,4 @@ def test_multi30k_is_found_by_checksum(shared_data, monkeypatch, cli):
     monkeypatch.setenv("T2T_DATA_DIR", str(shared_data))
     summary = json.loads(cli("prepare", "multi30k", "--json")[1])
     assert summary["pairs_read"] == 29_000
-    assert split_files(summary["folder"], "test").survey()[0] == 1000
+    assert len(read_split(summary["folder"], "test")) == 1000

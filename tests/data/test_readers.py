@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2t_jax import UserError
-from t2t_jax.data.readers import ParallelFiles, line_blocks, read_lines
+from t2t_jax.data.readers import line_blocks, read_lines
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,9 @@ class Trickle(io.BytesIO):
     def read1(self, size):
         return super().read1(3)
 
+    def seekable(self):
+        return False
+
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\n\r\0\ufeff"))))
 def test_lines_survive_any_cut_between_reads(lines):
@@ -43,35 +46,22 @@ def test_lines_survive_any_cut_between_reads(lines):
     assert [line for block in line_blocks(stream, "x") for line in block] == lines
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("a\nb\nGrüße\n".encode("cp1252"), "line 3 is not UTF-8"),
-        (b"\xef\xbb\xbfa\nb\n\xfc\n", "line 3 is not UTF-8"),
-        ("a\nb\nc\n".encode("utf-16"), "UTF-16"),
-        ("a\nb\nc\n".encode("utf-16-le"), "UTF-16"),
-        (gzip.compress(b"a\nb\nc\n", mtime=0)[:-6], "cut-off gzip"),
-        (b"", "bad is empty"),
-        (b"a\nb\n", "good has 3, .*bad has 2"),
-        (b"a\nb\nc\nd\ne", "good has 3, .*bad has 5"),
-    ],
-)
-def test_bad_files_are_refused_by_cause(tmp_path, content, message):
-    files = ParallelFiles(tmp_path / "good", tmp_path / "bad")
-    files.source.write_text("a\nb\nc\n")
-    files.target.write_bytes(content)
-    for read in (files.survey, lambda: list(files.pairs())):
-        with pytest.raises(UserError, match=message):
-            read()
+def test_a_line_past_the_limit_is_refused_before_the_rest_is_read():
+    class Endless(io.BytesIO):
+        served = 0
 
+        def read(self, size):
+            self.served += size
+            return b"a" * size
 
-def test_real_files_with_stray_line_breaks_stay_aligned(shared_data):
-    files = ParallelFiles(*(shared_data / "wmt" / f"newstest2009.{side}" for side in ("en", "de")))
-    assert files.survey()[0] == 2525
+    stream = Endless()
+    with pytest.raises(UserError, match="x, line 1 has more than 1,000,000 characters"):
+        list(line_blocks(stream, "x"))
+    assert stream.served < 2_000_000
 
 
 def test_a_busy_pipe_comes_in_blocks_larger_than_the_pipe(tmp_path, monkeypatch):
     monkeypatch.setattr(select, "select", lambda readers, *_: (readers, [], []))  # Not the clock.
-    (tmp_path / "text").write_text("A dog runs.\n" * 30_000)
+    (tmp_path / "text").write_text("A dog runs.\n" * 20_000)
     with subprocess.Popen(["cat", tmp_path / "text"], stdout=subprocess.PIPE) as cat:
-        assert [len(block) for block in line_blocks(cat.stdout, "pipe")] == [30_000]
+        assert [len(block) for block in line_blocks(cat.stdout, "pipe")] == [20_000]

@@ -17,7 +17,7 @@ SOURCES = [english for english, _ in demo.splits()["test"][:20]]
 
 @pytest.fixture(scope="module")
 def translator():
-    return translator_for(read_model(MODEL), Layout(devices=jax.devices()[:1]))
+    return translator_for([read_model(MODEL)], Layout(devices=jax.devices()[:1]))
 
 
 def test_a_translation_depends_on_neither_batch_nor_devices(translator):
@@ -67,7 +67,7 @@ def test_a_model_that_wants_newlines_emits_none_and_stops_at_the_cap(beam):
     for piece, wish in wishes.items():
         params["embedding"][pieces.index(piece)] = wish
     config = saved.config.with_values({"decode.extra_length": 7, "decode.alpha": 5.0})
-    translator = translator_for(saved._replace(config=config), Layout(devices=jax.devices()[:1]))
+    translator = translator_for([saved._replace(config=config)], Layout(devices=jax.devices()[:1]))
     length = len(Vocabulary(saved.vocabulary).encode(SOURCES[:1])[0])
     assert translator.translate(SOURCES[:1], beam=beam) == ["A" * (length + 7)]
 

@@ -4,7 +4,7 @@ import optax
 import pytest
 
 from t2t_jax import load_config
-from t2t_jax.training.loss import cross_entropy
+from t2t_jax.training.loss import cross_entropy, r_drop_loss
 from t2t_jax.training.optimizer import learning_rate
 
 
@@ -18,6 +18,15 @@ def test_loss_and_gradient_equal_optaxs(smoothing):
     theirs = jax.value_and_grad(lambda x: (weights * optax.softmax_cross_entropy(x, labels)).sum())
     for a, b in zip(ours(logits), theirs(logits), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-6)
+
+
+def test_r_drop_is_half_of_the_papers_sum():
+    logits = np.random.default_rng(0).normal(0, 2, (5, 2, 7)).astype(np.float32)
+    (p, q), targets = jax.nn.log_softmax(logits).swapaxes(0, 1), np.arange(5)
+    likelihood = -(p + q)[np.arange(5), targets]
+    divergence = ((np.exp(p) * (p - q)).sum(axis=1) + (np.exp(q) * (q - p)).sum(axis=1)) / 2
+    expected = (likelihood + 3 * divergence) / 2
+    np.testing.assert_allclose(r_drop_loss(logits, targets, 0.0, 3.0), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("name", "d_model"), [("base", 512), ("big", 1024)])

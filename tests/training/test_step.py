@@ -10,7 +10,7 @@ from t2t_jax import UserError, load_config
 from t2t_jax.config import Config
 from t2t_jax.data.batches import Batches
 from t2t_jax.data.store import Sentences
-from t2t_jax.decoding.engine import Special, decode_rows
+from t2t_jax.decoding.passes import Rows, Special, decode_rows
 from t2t_jax.model.transformer import variable_shapes
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.parallel.catalog import peak_of
@@ -52,7 +52,10 @@ def trace(*arguments):
     """Adam's first moment after one step, which is a tenth of the gradient, and eight losses."""
     stepper = stepper_for(*arguments)
     losses = [float(stepper(1, 0.01, False).loss)]
-    moment = jax.tree.leaves(stepper.snapshot()["optimizer"]["mu"])
+    state = stepper.snapshot()["optimizer"]
+    moment = jax.tree.leaves(
+        [part["mu"] for part in ([state] if "mu" in state else state.values())]
+    )
     losses += [float(stepper(step, 0.01, False).loss) for step in range(2, 9)]
     return 10 * np.concatenate([leaf.ravel() for leaf in moment]), losses
 
@@ -81,6 +84,38 @@ def test_equals_one_device_with_dropout_on(how):
 def test_batch_norm_on_eight_devices_equals_one():
     changes = (("model.norm", "batch"),)
     assert_same(trace(8, 1, "pmap", changes), trace(1, 1, "pmap", changes))
+
+
+MODERN = ("train.optimizer", "muon"), ("train.weight_decay", 0.1), ("train.r_drop", 3.0)
+
+
+@pytest.mark.parametrize("how", [(8, 1, "pmap"), (4, 2, "fsdp")], ids=str)
+def test_muon_decay_and_r_drop_equal_one_device(how):
+    assert_same(trace(*how, MODERN), trace(1, 1, "pmap", MODERN))
+
+
+def test_muon_moves_a_matrix_along_its_orthogonalised_gradient_and_decay_spares_the_frozen():
+    stepper = stepper_for(changes=(*MODERN, ("train.freeze", ("encoder",))))
+    old = stepper.snapshot()["weights"]["params"]
+    stepper(1, 0.01, False)
+    after = stepper.snapshot()
+    new = after["weights"]["params"]
+    jax.tree.map(np.testing.assert_array_equal, new["encoder"], old["encoder"])
+    before, moved = (
+        p["decoder"]["layers_0"]["feed_forward"]["inner"]["kernel"] for p in (old, new)
+    )
+    direction = ((before - moved) / 0.01 - 0.1 * before) / (0.1 * 32**0.5)
+    left, _, right = np.linalg.svd(after["optimizer"]["muon"]["mu"]["16x32"][0], False)
+    # Five Newton-Schulz steps leave the singular vectors, and bring the values near one.
+    rotated = left.T @ direction @ right.T
+    np.testing.assert_allclose(rotated, np.diag(np.diag(rotated)), atol=0.01)
+    np.testing.assert_allclose(np.diag(rotated)[:12], 1, atol=0.35)
+
+
+def test_r_drop_adds_nothing_without_dropout_and_something_with_it():
+    still = ("model.dropout", 0.0), ("model.attention_dropout", 0.0)
+    assert_same(trace(1, 1, "pmap", (*still, MODERN[2])), trace(1, 1, "pmap", still))
+    assert trace(1, 1, "pmap", MODERN)[1][0] > trace()[1][0] + 0.05
 
 
 def test_the_first_update_is_adams():
@@ -153,12 +188,12 @@ def test_the_papers_models_lower_for_cuda_with_one_reduction(name):
     assert "xbf16>" in text
 
     search = layout.map_rows(
-        functools.partial(decode_rows, model, Special(1, (0, 2)), config.decode)
+        functools.partial(decode_rows, [model], Special(1, (0, 2)), config.decode)
     )
     rows = Tokens(*[jax.ShapeDtypeStruct((64, 64), np.int32)] * 3)
     assert (
         "stablehlo.while"
-        in jax.export.export(search, platforms=["cuda"])(shapes, rows).mlir_module()
+        in jax.export.export(search, platforms=["cuda"])([shapes], Rows(rows)).mlir_module()
     )
 
 

@@ -22,7 +22,7 @@ def load(folder):
 
 
 def our_translations(model, lines, beam=1):
-    translator = translator_for(read_model(find_model(model)), Layout(devices=jax.devices()[:1]))
+    translator = translator_for([read_model(find_model(model))], Layout(devices=jax.devices()[:1]))
     return translator.translate(lines, beam=beam, split=False)
 
 

@@ -1,0 +1,173 @@
+"""Placeholders, URLs, addresses and inline tags, which a translation must keep as they are.
+
+The model sees each as a mark (`X1`, `X2`, …), in training and in translation alike. A mark is
+plain text, so it needs no piece of its own and an imported model can copy it too.
+"""
+
+import re
+from collections import defaultdict, deque
+from typing import NamedTuple
+
+_PRINTF = r"[-+#0]?\d{0,3}(?:\.\d{1,3})?l{0,2}[sdifuxXeEgGcr@]"
+_UNNAMED = rf"(?<![\d%])%{_PRINTF}|\{{(?::[^\s{{}}]{{0,20}})?\}}"
+_TAG = r"</?[A-Za-z0-9][\w:-]{0,40}(?:\s[^<>]{0,1000}=[^<>]{0,1000}|\s)?/?>"
+_MARK = r"(?<![A-Za-z])X\d{1,6}(?!\d)"
+_IN_URL = r"[^\s<>\"()“”„«»\u3000-\u303f\uff00-\uffef]"
+_CODE = re.compile(
+    "|".join(
+        [
+            _TAG,
+            rf"(?:(?:https?|ftp)://|\bwww\.)(?:\({_IN_URL}{{0,200}}\)|{_IN_URL}){{1,4000}}"
+            r"(?<![.,;:!?'’\]])",
+            r"(?<![\w.+-])[\w.+-]{1,64}+@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){1,8}",
+            rf"%(?:\(\w{{1,80}}\)|\d{{1,2}}\$){_PRINTF}",
+            r"\{\{[^{}]{1,80}\}\}|[$%]?\{[\w.\[\]-]{1,80}(?:[:!][^\s{}]{1,20})?\}",
+            _UNNAMED,
+            _MARK,  # Text that looks like a mark must not be taken for one afterwards.
+        ]
+    )
+)
+
+
+class Item(NamedTuple):
+    text: str
+    glued: tuple[bool, bool]  # A space was added before it, after it.
+    place: float  # From 0 at the sentence's start to 1 at its end.
+
+
+class Masked(NamedTuple):
+    text: str
+    items: list[Item]
+
+    @property
+    def has_words(self) -> bool:
+        return not self.items or any(map(str.isalpha, re.sub(_MARK, "", self.text)))
+
+
+def spans(text: str) -> list[tuple[int, int]]:
+    return [found.span() for found in _CODE.finditer(text)]
+
+
+def is_only_code(text: str) -> bool:
+    return not _CODE.sub("", text).strip()
+
+
+def mask(text: str) -> Masked:
+    items: list[Item] = []
+    last_word = len(text.rstrip(" .!?:。"))
+
+    def mark(found: re.Match[str]) -> str:
+        place = 1.0 if found.end() >= last_word and found.start() else found.start() / len(text)
+        items.append(Item(found[0], _glue(found), place))
+        return _spaced(len(items), items[-1].glued)
+
+    return Masked(_CODE.sub(mark, text), items)
+
+
+def mask_pair(source: str, target: str) -> tuple[str, str]:
+    """The target's items get the numbers that they have in the source. Others stay text."""
+    masked = mask(source)
+    if not masked.items:
+        return source, target
+    numbers: dict[str, deque[int]] = defaultdict(deque)
+    for number, item in enumerate(masked.items, 1):
+        numbers[item.text].append(number)
+
+    def mark(found: re.Match[str]) -> str:
+        waiting = numbers[found[0]]
+        return _spaced(waiting.popleft(), _glue(found)) if waiting else found[0]
+
+    return masked.text, _CODE.sub(mark, target)
+
+
+def _glue(found: re.Match[str]) -> tuple[bool, bool]:
+    """A mark is a word of its own, so that it is always cut into the same pieces."""
+    before, after = found.string[found.start() - 1 : found.start()], found.string[found.end() :][:1]
+    return bool(before.strip()) and before not in "(\"'„“", after.isalnum()
+
+
+def _spaced(number: int, glued: tuple[bool, bool]) -> str:
+    return f"{' ' * glued[0]}X{number}{' ' * glued[1]}"
+
+
+def restore(output: str, items: list[Item]) -> tuple[str, int]:
+    """`output` with each item in it once, and the number of repairs that this took."""
+    parts: list[str | int] = []
+    placed: set[int] = set()
+    repairs = at = 0
+    output = re.sub(rf"({_MARK})(?=%{_PRINTF})", r"\1 ", output)  # As `mask` would have put it.
+    for found in _CODE.finditer(output):
+        parts += re.split(r"(?= )", output[at : found.start()])
+        at = found.end()
+        index = int(found[0][1:]) - 1 if re.fullmatch(_MARK, found[0]) else -1
+        if 0 <= index < len(items) and index not in placed:
+            parts.append(index)
+            placed.add(index)
+        else:  # Made up, or repeated.
+            repairs += 1
+            if parts[-1] == " ":
+                parts.pop()
+    tail = output[at:].rstrip(".!?:。")
+    parts = [part for part in (*parts, *re.split(r"(?= )", tail)) if part != ""]
+
+    missing = [index for index in range(len(items)) if index not in placed]
+    gaps: dict[int, list[str | int]] = defaultdict(list)
+    for index in missing:
+        gaps[round(items[index].place * len(parts))] += [" ", index, " "]
+    parts = [x for place, part in enumerate([*parts, ""]) for x in (*gaps[place], part)]
+    _put_in_order(parts, items, tags_too=bool(missing) or not _nests(parts, items))
+    ending = output[at + len(tail) :]
+    return _joined(parts, items) + ending, repairs + len(missing)
+
+
+def _nests(parts: list[str | int], items: list[Item]) -> bool:
+    """Whether the tags close as they opened."""
+    tags = [items[p].text for p in parts if isinstance(p, int) and items[p].text[0] == "<"]
+    names = [re.split(r"[\s>]", tag[1:])[0] for tag in tags]
+    closed, waiting = {name[1:] for name in names if name[0] == "/"}, []
+    for name in names:
+        if name in closed:
+            waiting.append(name)
+        elif name[0] == "/" and (not waiting or waiting.pop() != name[1:]):
+            return False
+    return True
+
+
+def _put_in_order(parts: list[str | int], items: list[Item], tags_too: bool) -> None:
+    """`%s` and `%d` are filled in by their order, so it must stay that of the source."""
+    for kind in (_UNNAMED, _TAG) if tags_too else (_UNNAMED,):
+        slots = {
+            place: part
+            for place, part in enumerate(parts)
+            if isinstance(part, int) and re.fullmatch(kind, items[part].text)
+        }
+        for place, index in zip(slots, sorted(slots.values()), strict=True):
+            parts[place] = index
+
+
+def _joined(parts: list[str | int], items: list[Item]) -> str:
+    """Takes out the spaces that masking put in, where that cannot change an item."""
+    text: list[str] = []
+    space, previous = False, None
+    for part in parts:
+        item = items[part] if isinstance(part, int) else None
+        piece = item.text if item else str(part)
+        space |= piece.startswith(" ")
+        if not piece.strip(" "):
+            continue
+        if (item and item.glued[0] and _is_closed(item)) or (
+            previous and previous.glued[1] and _is_closed(previous)
+        ):
+            space = bool(text) and text[-1][-1] in "0123456789%" and piece[0] == "%"
+        elif (item and not _is_closed(item) and text and text[-1][-1].isalnum()) or (
+            previous and not _is_closed(previous) and piece[0] not in ".,;:!?)<\"'“”。，"
+        ):
+            space = True
+        text.append(" " * (space and bool(text)) + piece.strip(" "))
+        space, previous = False, item
+    return "".join(text)
+
+
+def _is_closed(item: Item) -> bool:
+    """A URL or an address would run into the text beside it."""
+    return item.text[0] in "<%{$"

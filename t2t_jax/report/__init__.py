@@ -1,0 +1,1 @@
+"""`t2t report`: what happened in one or several runs, as one page."""

@@ -1,0 +1,117 @@
+"""From gathered runs to the figures on the page."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sacrebleu.metrics import CHRF
+
+from t2t_jax import web
+from t2t_jax.config import Config, differences
+from t2t_jax.evaluation.bleu import bleu_metric, target_language
+from t2t_jax.evaluation.significance import compared
+from t2t_jax.report.charts import Box, Chart, chart
+from t2t_jax.report.runs import Run
+
+_COLOURS = "#1f77d0", "#e8710a", "#1a9e6e", "#c2409b", "#8462d8", "#b39000", "#d33f3f", "#7c8796"
+_CURVES = {
+    "loss": "Training loss",
+    "dev_bleu": "Validation BLEU, greedy",
+    "learning_rate": "Learning rate",
+    "target_tokens_per_second": "Target tokens a second",
+}
+_EXAMPLES, _LENGTH_GROUPS = 5, 5
+
+
+def render(runs: Sequence[Run]) -> str:
+    colours = list(itertools.islice(itertools.cycle(_COLOURS), len(runs)))
+    shown = [
+        {"name": run.name, "colour": colour, "state": run.state, **_judged(run, runs)}
+        for run, colour in zip(runs, colours, strict=True)
+    ]
+    curves = (
+        chart(title, "Step", [(c, _points(run, key)) for run, c in zip(runs, colours, strict=True)])
+        for key, title in _CURVES.items()
+    )
+    return web.render(
+        "report",
+        runs=shown,
+        box=Box(),
+        signatures=sorted({run["scores"]["signature"] for run in shown if run["scores"]}),
+        curves=list(filter(None, curves)),
+        settings=_settings([run.config for run in runs]),
+        by_length=_by_length(runs, colours),
+        maps=[(f"{run.name}: {source}", maps) for run in runs for source, maps in run.maps],
+    )
+
+
+def _points(run: Run, key: str) -> list[tuple[float, float]]:
+    return [(record["step"], record[key]) for record in run.records if record.get(key) is not None]
+
+
+def _judged(run: Run, runs: Sequence[Run]) -> dict[str, Any]:
+    if not run.translations:
+        return {"scores": None}
+    baseline = next(other for other in runs if other.translations and other.pairs == run.pairs)
+    systems = [run.translations] if baseline is run else [baseline.translations, run.translations]
+    references = [reference for _, reference in run.pairs]
+    scores = compared(systems, [references], target_language(run.config), None)[-1]
+    metric = CHRF()
+    sentences = [
+        {"line": line, "source": source, "reference": reference, "translation": translation}
+        | {"chrf": metric.sentence_score(translation, [reference]).score}
+        for line, (source, reference), translation in zip(
+            itertools.count(1), run.pairs, run.translations
+        )
+    ]
+    sentences.sort(key=lambda sentence: (sentence["chrf"], len(sentence["reference"])))  # type: ignore[arg-type]
+    return {
+        "scores": scores,
+        "significance": ""
+        if baseline is run
+        else f"{scores['p_value']:.3f} against {baseline.name}",
+        "best": sentences[::-1][:_EXAMPLES],
+        "worst": sentences[:_EXAMPLES],
+    }
+
+
+def _settings(configs: list[Config]) -> dict[str, list[str]]:
+    """Those in which the runs differ from each other, or a single run from the defaults."""
+    first = configs[0] if len(configs) > 1 else Config()
+    keys = dict.fromkeys(key for config in configs for key in differences(first, config))
+
+    def text(value: Any) -> str:
+        return ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+    return {key: [text(config.value_of(key)) for config in configs] for key in keys}
+
+
+def _by_length(runs: Sequence[Run], colours: list[str]) -> Chart | None:
+    """In groups of about equal size. A source written without spaces counts in characters."""
+    sources = [source for run in runs if run.translations for source, _ in run.pairs]
+    if not sources:
+        return None
+    spaced = sum(" " in source.strip() for source in sources) > len(sources) / 2
+
+    def length(source: str) -> int:
+        return len(source.split() if spaced else source)
+
+    lengths = list(map(length, sources))
+    shares = np.arange(1, _LENGTH_GROUPS + 1) / _LENGTH_GROUPS
+    ends = np.unique(np.quantile(lengths, shares, method="higher")).tolist()
+    groups = [range(a + 1, b + 1) for a, b in itertools.pairwise([min(lengths) - 1, *ends])]
+    series = []
+    for run, colour in zip(runs, colours, strict=True):
+        metric, points = bleu_metric(target_language(run.config)), []
+        for place, group in enumerate(groups):
+            both = zip(run.translations, run.pairs, strict=False)
+            if own := [
+                (t, reference) for t, (source, reference) in both if length(source) in group
+            ]:
+                translations, references = zip(*own, strict=True)
+                points.append((float(place), metric.corpus_score(translations, [references]).score))
+        series.append((colour, points))
+    labels = [f"{g[0]}–{g[-1]}" if len(g) > 1 else str(g[0]) for g in groups]
+    unit = "Words" if spaced else "Characters"
+    return chart("BLEU by sentence length", f"{unit} in the source", series, labels)

@@ -1,0 +1,86 @@
+"""Gathers a run's curves and translates its test set. It only reads, so the run may be training."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+import jax
+
+from t2t_jax import storage
+from t2t_jax.checkpoint.checkpoints import WEIGHTS, Checkpoints
+from t2t_jax.checkpoint.model_folder import SavedModel, read_model
+from t2t_jax.checkpoint.run_folder import RunFolder
+from t2t_jax.config import Config
+from t2t_jax.data.prepared import read_split
+from t2t_jax.data.readers import Pair
+from t2t_jax.decoding.translator import translate_test_set, translator_for
+from t2t_jax.errors import UserError
+from t2t_jax.parallel import Layout
+from t2t_jax.training.metrics_log import Record, read_records
+
+_MAPS, _TRIED_FOR_MAPS = 4, 16
+
+
+@dataclass
+class Run:
+    name: str
+    config: Config
+    records: list[Record]
+    pairs: list[Pair]
+    state: str = "no checkpoint yet"
+    translations: list[str] = field(default_factory=list)
+    maps: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+
+
+def gather(folders: Sequence[RunFolder], pairs: list[Pair] | None, limit: int | None) -> list[Run]:
+    names = [PurePosixPath(str(folder.path)).name for folder in folders]
+    if len({*names} - {""}) < len(names):
+        names = [str(folder.path) for folder in folders]
+    runs = []
+    for name, folder in zip(names, folders, strict=True):
+        own = (pairs or read_split(folder.path, "test"))[:limit]
+        runs.append(Run(name, folder.config(), list(read_records(folder.path)), own))
+        if found := _weights(folder, runs[-1]):
+            saved, runs[-1].state = found
+            _translate(runs[-1], saved)
+    return runs
+
+
+def _weights(folder: RunFolder, run: Run) -> tuple[SavedModel, str] | None:
+    """The final model or, if training has gone past it, the newest checkpoint."""
+    checkpoints = Checkpoints(folder.path)
+    steps = checkpoints.steps()
+    if storage.kind_of(folder.model) == "model":
+        saved = read_model(folder.model)
+        reached = max((record["step"] for record in run.records), default=0)
+        if (
+            max(steps, default=0) <= max(saved.steps, default=0)
+            or reached == run.config.train.steps
+        ):
+            return saved, f"final, from step{'s' * (len(saved.steps) > 1)} {_span(saved.steps)}"
+    for step in reversed(steps):
+        try:
+            weights = checkpoints.load(step, WEIGHTS)
+        except UserError:  # The job may have removed it since.
+            continue
+        planned = f" of {run.config.train.steps:,}" if run.config.train.steps else ""
+        return SavedModel(
+            run.config, folder.vocabulary(), weights, [step]
+        ), f"checkpoint at step {step:,}{planned}"
+    return None
+
+
+def _span(steps: list[int]) -> str:
+    return " to ".join(dict.fromkeys(f"{step:,}" for step in (*steps[:1], *steps[-1:])))
+
+
+def _translate(run: Run, saved: SavedModel) -> None:
+    translator = translator_for([saved], Layout(devices=jax.local_devices()))
+    sources = [source for source, _ in run.pairs]
+    run.translations = translate_test_set(translator, sources)
+    tried = sorted(sources[:_TRIED_FOR_MAPS], key=lambda source: len(source) > 120)
+    protect = run.config.data.mask_placeholders
+    maps = ((source, translator._attention(source, False, protect)) for source in tried)
+    run.maps = list(itertools.islice(((s, m) for s, m in maps if m), _MAPS))

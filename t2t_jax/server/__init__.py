@@ -1,0 +1,1 @@
+"""`t2t serve`: a model behind HTTP."""
