@@ -25,7 +25,8 @@ _HYPOTHESES_AT_ONCE = 4096
 def run(arguments: argparse.Namespace) -> None:
     source = None if arguments.input == "-" else arguments.input
     encoding, n_best = arguments.encoding or "", arguments.n_best or 1
-    options = decoding_options(arguments) | {"n_best": n_best, "details": arguments.json}
+    options: dict[str, Any] = decoding_options(arguments)
+    options |= {"n_best": n_best, "details": arguments.json}
     options |= {"split": not arguments.no_split, "protect": not arguments.no_protect}
     process.keep_freed_memory()
     done = repairs = 0

@@ -62,7 +62,7 @@ class Watch:
         if not {*langs} <= {*identifier.nb_classes}:
             return None
         identifier.set_languages(langs)
-        sides = (" ".join(record[side][:200] for record in self._sample) for side in (0, 1))
+        sides = (" ".join(record[:2][side][:200] for record in self._sample) for side in (0, 1))
         if [identifier.classify(text)[0] for text in sides] != langs[::-1]:
             return None
         return (

@@ -142,6 +142,6 @@ def _open_member(file: IO[bytes], member: str, path: str) -> io.BufferedReader:
             "two members end in them."
         )
     try:
-        return io.BufferedReader(archive.open(member or names[0]))  # type: ignore[type-var]
+        return io.BufferedReader(archive.open(member or names[0]))  # type: ignore[arg-type]
     except (RuntimeError, NotImplementedError):
         raise UserError(f"{path} is encrypted or oddly compressed. Unpack it first.") from None

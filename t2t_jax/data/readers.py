@@ -25,7 +25,7 @@ _MARKS = {
 }
 # Bytes that cannot be decoded become a lone surrogate, which no real text holds.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-codecs.register_error("t2t.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("t2t.mark", lambda error: ("\udcff", error.end))
 
 
 def is_damaged(text: str) -> bool:

@@ -15,7 +15,7 @@ from t2t_jax.config import DecodeConfig
 from t2t_jax.decoding import edits
 from t2t_jax.decoding.search import Hypotheses, LogProbs, Search, Stages, search
 from t2t_jax.model.transformer import Cache, Transformer, Variables
-from t2t_jax.tokens import Tokens
+from t2t_jax.tokens import AnyArray, Tokens
 
 Maps = Float[Array, "rows layers heads q k"]
 
@@ -27,8 +27,8 @@ class Special(NamedTuple):
 
 class Rows(NamedTuple):
     source: Tokens
-    prefix: Int[Array, "rows length"] | None = None  # The output starts so; -1 after its end.
-    seeds: UInt32[Array, "rows 2"] | None = None
+    prefix: Int[AnyArray, "rows length"] | None = None  # The output starts so; -1 after its end.
+    seeds: UInt32[AnyArray, "rows 2"] | None = None
 
 
 class Forced(NamedTuple):
@@ -77,7 +77,7 @@ def decode_rows(
     stages, draw = None, None
     if staged and count > 4:
         stages = Stages(length, lambda caches: [c.with_room(room) for c in caches], count // 4)
-    if config.samples:
+    if rows.seeds is not None:
         draw = functools.partial(edits.draw, seeds=rows.seeds, how=config)
     caches = [
         model.apply(own, rows.source, beam, length if stages else room, method=model.start_decoding)

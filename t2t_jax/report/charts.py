@@ -41,7 +41,7 @@ def chart(
     box = Box()
     xs, ys = zip(*(point for _, points in series for point in points), strict=True)
     x_range = (-0.3, len(x_labels) - 0.7) if x_labels else (0, max(*xs, 1))
-    x_ticks = list(enumerate(x_labels)) or [
+    x_ticks: list[tuple[float, str]] = list(enumerate(x_labels)) or [
         (x, _label(x)) for x in _ticks(*x_range) if x <= x_range[1]
     ]
     y_ticks = _ticks(min(ys), max(ys))

@@ -69,7 +69,7 @@ def make_app(batcher: Batcher, langs: tuple[str, ...], token: str | None) -> Fas
             raise HTTPException(
                 503, "The queue is full. Try again soon.", {"Retry-After": "1"}
             ) from None
-        hang_up = asyncio.ensure_future(request.receive())
+        hang_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         await asyncio.wait([job, hang_up], return_when=asyncio.FIRST_COMPLETED)
         hang_up.cancel()
         if job.cancel():  # Nobody is waiting for the rest.

@@ -62,8 +62,8 @@ def continued(config: Config, run: RunFolder) -> Config:
     fixed = [text for k, text in changes.items() if k.startswith(_FIXED) or is_shape(k)]
     if fixed:
         raise UserError(
-            f"{run.path} cannot be resumed: {'; '.join(fixed)}. Choose another --out, or go on with "
-            f"the run's own settings by giving {run.path / 'config.yaml'} as CONFIG."
+            f"{run.path} cannot be resumed: {'; '.join(fixed)}. Choose another --out, or go on "
+            f"with the run's own settings by giving {run.path / 'config.yaml'} as CONFIG."
         )
     for key, text in changes.items():
         if not key.startswith(_NOT_WORTH_A_NOTE):

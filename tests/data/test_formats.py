@@ -102,8 +102,8 @@ WMT = '<dataset><doc><src lang="en">{}</src><hyp lang="de">{}</hyp>{}</doc></dat
     '<ref lang="de" translator="B">' + each('<seg id="{2}">Other</seg>') + "</ref>",
 )
 PO = 'msgid ""\nmsgstr "Language: de_DE\\n"\n\n' + "".join(
-    f"#: a.py\nmsgid {json.dumps(s, ensure_ascii=False)}\nmsgstr {json.dumps(t, ensure_ascii=False)}\n\n"
-    for s, t in PAIRS
+    "#: a.py\nmsgid {}\nmsgstr {}\n\n".format(*(json.dumps(x, ensure_ascii=False) for x in pair))
+    for pair in PAIRS
 )
 SWAPPED = [("Nr", "Deutsch", "English"), *((i, t, s) for i, (s, t) in enumerate(PAIRS))]
 

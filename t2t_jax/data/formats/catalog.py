@@ -24,7 +24,7 @@ def records(file: File) -> Iterator[Record]:
         raise UserError(f"{file.path} is not a valid gettext file: {error}") from None
     for message in filter(lambda message: message.id, catalog):
         sources, targets = ([x] if isinstance(x, str) else x for x in (message.id, message.string))
-        for source, target in zip(sources, targets or [""], strict=False):
+        for source, target in zip(sources or [], targets or [""], strict=False):
             sides = [source, None if message.fuzzy else target or None]
             first, second = sides[::-1] if reverse else sides
             yield unit(first, second, message.lineno or 0)

@@ -20,8 +20,8 @@ _UNTRANSLATED = {"new", "needs-translation"}
 
 
 def tmx_records(file: File) -> Iterator[Record]:
-    wanted, seen, found = file.langs, {}, False
-    stated = ""
+    wanted, stated, found = file.langs, "", False
+    seen: dict[str, None] = {}
     numbers = itertools.count(1)
     for element in _elements(file, "header", "tu"):
         if _name(element) == "header":
