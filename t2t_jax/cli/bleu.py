@@ -34,6 +34,7 @@ def describe(result: dict[str, Any]) -> str:
         "signature": f"sacreBLEU {result['signature']}",
         "chrF": f"{result['chrf']:.2f}",
         "paper's BLEU": f"{result['paper_bleu']:.2f}  (tokenised, compounds split)",
+        "lower-cased": f"{result['lowercased_bleu']:.2f}  (tokenised, compounds whole)",
         "sentences": f"{result['sentences']:,}",
         "length ratio": f"{result['length_ratio']:.3f}",
     }

@@ -21,6 +21,7 @@ class Scores:
     bleu: float
     chrf: float
     paper_bleu: float
+    lowercased_bleu: float
     signature: str
     sentences: int
     length_ratio: float
@@ -35,21 +36,32 @@ def bleu_metric(language: str) -> BLEU:
     return BLEU(tokenize=_UNSPACED.get(language[:2]), force=True)
 
 
-def paper_tokens(lines: Lines, language: str) -> list[str]:
-    """Moses tokenisation with plain quotation marks, and with compounds split at their hyphens."""
+def _moses_tokens(lines: Lines, language: str) -> list[str]:
+    """With plain quotation marks."""
     from sacremoses import MosesPunctNormalizer, MosesTokenizer  # Slow to import.
 
     normalizer, tokenizer = MosesPunctNormalizer(language), MosesTokenizer(language)
     plain = (normalizer.replace_unicode_punct(line.translate(_QUOTATION_MARKS)) for line in lines)
-    tokenized = (tokenizer.tokenize(line, escape=False, return_str=True) for line in plain)
+    return [tokenizer.tokenize(line, escape=False, return_str=True) for line in plain]
+
+
+def paper_tokens(lines: Lines, language: str) -> list[str]:
+    """Moses tokens, with compounds split at their hyphens."""
+    tokenized = _moses_tokens(lines, language)
     return [re.sub(r"(\S)-(\S)", r"\1 ##AT##-##AT## \2", line) for line in tokenized]
 
 
 def paper_bleu(hypotheses: Lines, references: Sequence[Lines], language: str) -> float:
     """It reads higher than sacreBLEU. Set it beside the paper's figures and no others."""
-    metric = BLEU(tokenize="none", smooth_method="none", force=True)
-    tokenized = [paper_tokens(lines, language) for lines in references]
-    return metric.corpus_score(paper_tokens(hypotheses, language), tokenized).score
+    own, *others = (paper_tokens(lines, language) for lines in (hypotheses, *references))
+    return BLEU(tokenize="none", smooth_method="none", force=True).corpus_score(own, others).score
+
+
+def lowercased_bleu(hypotheses: Lines, references: Sequence[Lines], language: str) -> float:
+    """On lower-cased Moses tokens, which is how results on Multi30k are published."""
+    own, *others = (_moses_tokens(lines, language) for lines in (hypotheses, *references))
+    metric = BLEU(lowercase=True, tokenize="none", smooth_method="none", force=True)
+    return metric.corpus_score(own, others).score
 
 
 def score(
@@ -68,6 +80,7 @@ def score(
         bleu=bleu.score,
         chrf=CHRF().corpus_score(hypotheses, references).score,
         paper_bleu=paper_bleu(hypotheses, references, language),
+        lowercased_bleu=lowercased_bleu(hypotheses, references, language),
         signature=str(metric.get_signature()),
         sentences=len(hypotheses),
         length_ratio=bleu.ratio,

@@ -88,3 +88,8 @@ def test_the_papers_figure_is_shown_for_its_presets_alone():
     assert published(load_config("base", ["data.langs=[de, en]"]), 3003) is None
     assert published(load_config("base", ["data.train=[a, b]"]), 3003) is None
     assert published(load_config("table3/a-heads-1"), 3003) is None
+
+
+def test_lowercased_bleu_ignores_case_and_keeps_compounds_whole():
+    scores = score(["EIN T-Shirt ist „rot“, ja"], [['Ein T-Shirt ist "rot", nein']], "de")
+    assert scores.lowercased_bleu == pytest.approx(100 * (7 / 8 * 6 / 7 * 5 / 6 * 4 / 5) ** 0.25)
