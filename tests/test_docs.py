@@ -6,7 +6,6 @@ import shlex
 import signal
 import subprocess
 import sys
-
 from pathlib import Path
 
 import t2t_jax

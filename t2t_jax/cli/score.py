@@ -23,7 +23,9 @@ def run(arguments: argparse.Namespace) -> None:
     with output_file(arguments.output, arguments.pairs) as writer:
         while block := list(itertools.islice(records, _PAIRS_AT_ONCE)):
             # A faulty record keeps its line, so that the scores stay aligned with the corpus.
-            sources, targets = ([("" if r.fault else r[:2][side]) for r in block] for side in (0, 1))
+            sources, targets = (
+                [("" if r.fault else r[:2][side]) for r in block] for side in (0, 1)
+            )
             scored = translator.score(sources, targets, protect=not arguments.no_protect, **options)
             for source, each in zip(sources, scored, strict=True):
                 unscored += each.score == -math.inf

@@ -95,7 +95,8 @@ def restore(output: str, items: list[Item]) -> tuple[str, int]:
     parts: list[str | int] = []
     placed: set[int] = set()
     repairs = at = 0
-    output = re.sub(rf"({_MARK})(?=%{_PRINTF})", r"\1 ", output)  # As `mask` would have put it.
+    # A mark and a placeholder that touch would hide each other.
+    output = re.sub(rf"X\d{{1,6}}(?=%{_PRINTF})|%{_PRINTF}(?=X\d)", r"\g<0> ", output)
     for found in _CODE.finditer(output):
         parts += re.split(r"(?= )", output[at : found.start()])
         at = found.end()

@@ -45,6 +45,7 @@ def test_the_target_gets_the_numbers_of_the_source():
         ("%s has %d.", "X2 gehört X1.", ("%s gehört %d.", 0)),
         ("{a} sent mail to {b}.", "schrieb an.", ("{a} schrieb an {b}.", 2)),
         ("Ask {a} now.", "Frag X1 X1 X7 jetzt.", ("Frag {a} jetzt.", 2)),
+        ("Ask {a}", "Frag %sX1", ("Frag {a}", 1)),
         ("A <b>big</b> dog", "Ein X2 großer X1 Hund", ("Ein <b>großer</b> Hund", 0)),
     ],
 )
