@@ -12,6 +12,7 @@ WeightPath = tuple[str, ...]  # In Flax's tree of parameters.
 Settings = dict[str, Any]  # A config.json.
 
 # Transformers' names for the activations, and ours.
+NEVER = -1e4  # The logit of a piece that must not be written. Still finite in float16.
 ACTIVATIONS = {
     "relu": "relu",
     "gelu": "gelu_exact",

@@ -14,6 +14,10 @@ from t2t_jax.checkpoint.model_folder import SavedModel
 from t2t_jax.progress import log
 
 _LIBRARIES = {"huggingface": "transformers", "ctranslate2": "ctranslate2"}
+_MARKS = (
+    "\nIt was trained with the words X1, X2, … in place of a sentence's placeholders, URLs and "
+    "tags, so replace those before translating and put them back afterwards."
+)
 
 
 def render(saved: SavedModel, folder: epath.Path, engine: str, usage: str) -> str:
@@ -23,6 +27,7 @@ def render(saved: SavedModel, folder: epath.Path, engine: str, usage: str) -> st
     parameters = sum(leaf.size for leaf in jax.tree.leaves(saved.variables["params"]))
     direction = f": {_text(' to '.join(config.data.langs))}" if languages else ""
     spaces = ", with each run of white space as one space" if config.data.fold_spaces else ""
+    marks = _MARKS if config.data.mask_placeholders else ""
     return f"""---
 {yaml.safe_dump(header | languages).strip()}
 ---
@@ -34,7 +39,7 @@ A Transformer with {c.encoder_layers} + {c.decoder_layers} layers, d_model {c.d_
 
 ## Use
 
-`folder` is this folder, and `lines` a list of sentences in Unicode NFC{spaces}.
+`folder` is this folder, and `lines` a list of sentences in Unicode NFC{spaces}.{marks}
 
 ```python
 {usage}

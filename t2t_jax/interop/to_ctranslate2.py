@@ -11,13 +11,13 @@ from t2t_jax.config import ModelConfig
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.translator import LONGEST_UNSPLIT
 from t2t_jax.errors import require_extra
+from t2t_jax.interop.family import NEVER
 from t2t_jax.model.positions import sinusoids
 from t2t_jax.model.transformer import TABLES
 
 NAME = "CTranslate2"
 _POSITIONS = 2 * LONGEST_UNSPLIT
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELUTanh", "gelu_exact": "GELU", "swish": "SWISH"}
-_NEVER = -1e4  # As a logit. Still finite in float16.
 
 Params = dict[str, Any]
 
@@ -55,7 +55,7 @@ def write(saved: SavedModel, vocabulary: Vocabulary, folder: Path, quantization:
         decoder.scale_outputs = np.float32(c.logit_scale)
     # The engine's config has no place for bans, so they go into the logits.
     bias = np.array(params.get("logit_bias", np.zeros(vocabulary.size, np.float32)))
-    bias[vocabulary.never_emitted] = _NEVER
+    bias[vocabulary.never_emitted] = NEVER
     decoder.projection.weight, decoder.projection.bias = output, bias
 
     spec, pieces = specs.TransformerSpec(encoder, decoder), vocabulary.pieces()

@@ -14,13 +14,12 @@ from t2t_jax.config import ModelConfig
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.translator import LONGEST_UNSPLIT
 from t2t_jax.interop import marian
-from t2t_jax.interop.family import ACTIVATIONS
+from t2t_jax.interop.family import ACTIVATIONS, NEVER
 from t2t_jax.interop.hub import Weights
 from t2t_jax.model.transformer import TABLES, Transformer, variable_shapes
 
 NAME = "Transformers' Marian"
 _PAD = "<pad>"
-_NEVER = -1e4  # As a logit. Still finite in float16.
 
 
 def obstacles(c: ModelConfig) -> list[str]:
@@ -134,7 +133,7 @@ def _weights(saved: SavedModel, vocab_size: int, adds_row: bool) -> Weights:
         if path[0] in tables:
             weight = np.pad(weight, ((0, int(adds_row)), (0, 0)))
         elif path == ("logit_bias",):
-            weight = np.pad(weight, (0, int(adds_row)), constant_values=_NEVER)[None]
+            weight = np.pad(weight, (0, int(adds_row)), constant_values=NEVER)[None]
         else:
             weight = weight.T
         name = tables.get(path[0]) or marian.weight_name(c, path)

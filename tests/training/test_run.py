@@ -49,6 +49,14 @@ def test_eight_devices_give_the_run_of_one_and_compile_the_step_once(
     assert model == str(tmp_path / "run" / "model")
 
 
+def test_muon_resumes_exactly_on_other_hardware(tiny, tmp_path):
+    modern = ["train.optimizer=muon", "train.weight_decay=0.05", "train.r_drop=3"]
+    for name, steps in (("whole", 8), ("resumed", 4)):
+        train(load_config(tiny, [*modern, f"train.steps={steps}"]), tmp_path / name)
+    t2t("train", tiny, "--out", tmp_path / "resumed", "--steps=8", *(f"--set={s}" for s in modern))
+    assert_same_curve(tmp_path / "resumed", tmp_path / "whole")
+
+
 def test_metrics_and_tensorboard_hold_the_same_numbers(tiny_run):
     assert [step for step, _ in curve(tiny_run)] == list(range(2, 25, 2))
     assert {"seconds", "learning_rate", "gradient_norm", "target_tokens_per_second"} < records(
