@@ -27,6 +27,7 @@ _VALIDATE_EVERY = 100
 
 class Recipe(NamedTuple):
     layers: tuple[int, int]
+    batch_tokens: int
     rate: float
     warmup: int
     steps: int  # Over which the rate falls to zero, where the side can do that.
@@ -34,17 +35,9 @@ class Recipe(NamedTuple):
 
 # The best of each comes first.
 RECIPES = {
-    OURS: [Recipe((2, 2), 0.016, 30, 600)],
-    "eole": [
-        Recipe((2, 2), 0.005, 150, 1500),
-        Recipe((4, 2), 0.004, 200, 1500),
-        Recipe((2, 1), 0.008, 100, 1500),
-    ],
-    "Marian": [
-        Recipe((2, 2), 0.005, 200, 3000),
-        Recipe((4, 2), 0.004, 400, 3000),
-        Recipe((2, 1), 0.008, 100, 3000),
-    ],
+    OURS: [Recipe((2, 2), 1000, 0.016, 30, 700)],
+    "eole": [Recipe((2, 2), 1536, 0.0025, 200, 2200), Recipe((3, 2), 1000, 0.0015, 300, 2800)],
+    "Marian": [Recipe((2, 2), 1536, 0.003, 300, 3000), Recipe((3, 2), 1000, 0.0015, 200, 4500)],
 }
 # What a side prints just before it validates, and its BLEU.
 _LINES = {
@@ -58,14 +51,16 @@ def compare(machine: Machine, search: bool) -> str:
     folder = machine.folder / "quality"
     _write_corpus(setup.data_for(load_config("multi30k")), folder)
     chosen, text = {side: recipes[0] for side, recipes in RECIPES.items()}, ""
+    of_peers = math.inf  # A trial that is slower than the fastest peer cannot change the ratio.
     for side, recipes in RECIPES.items() if search else ():
         best = math.inf
         for recipe in recipes:
-            result = _time(side, recipe, folder, machine, give_up=best)
+            result = _time(side, recipe, folder, machine, give_up=of_peers)
             text += f"{side}, {recipe}: BLEU {result['bleu']:.1f} at {result['seconds']:.0f} s\n"
             print(text.splitlines()[-1], file=sys.stderr, flush=True)
             if result["bleu"] >= GOAL and result["seconds"] < best:
                 best, chosen[side] = result["seconds"], recipe
+                of_peers = of_peers if side == OURS else min(of_peers, best)
     if not machine.rounds:
         return text
     jobs = {s: functools.partial(_time, s, recipe, folder, machine) for s, recipe in chosen.items()}
@@ -104,6 +99,7 @@ def _command(side: str, recipe: Recipe, folder: Path, machine: Machine) -> list[
         "model.encoder_layers": recipe.layers[0],
         "model.decoder_layers": recipe.layers[1],
         "model.dropout": 0.0,  # It only slows a run of a few epochs.
+        "train.batch_tokens": recipe.batch_tokens,
         "train.learning_rate": recipe.rate,
         "train.warmup_steps": recipe.warmup,
         "train.steps": recipe.steps,
@@ -113,14 +109,8 @@ def _command(side: str, recipe: Recipe, folder: Path, machine: Machine) -> list[
     }
     settings = [f"{key}={value}" for key, value in values.items()]
     if side == OURS:
-        return [
-            *T2T,
-            "train",
-            "multi30k",
-            "--out",
-            folder / "run",
-            *(f"--set={s}" for s in settings),
-        ]
+        options = (f"--set={s}" for s in (*settings, "data.max_length=40"))  # For shorter rows.
+        return [*T2T, "train", "multi30k", "--out", folder / "run", *options]
     config = load_config("multi30k", settings)
     if side == "eole":
         return training.eole(
@@ -149,6 +139,7 @@ def _eole(config: Config, folder: Path) -> dict[str, Any]:
         "inference": {"max_length": 50, "beam_size": 1},
         "model": {
             "layers": None,
+            "rope_config": {},
             "encoder": {"layers": config.model.encoder_layers},
             "decoder": {"layers": config.model.decoder_layers},
             "embeddings": {
@@ -170,9 +161,7 @@ def _eole(config: Config, folder: Path) -> dict[str, Any]:
 def _marian(config: Config, folder: Path) -> dict[str, Any]:
     return {
         "vocabs": [f"{folder}/pieces.spm"] * 2,
-        "transformer-preprocess": "n",
-        "transformer-postprocess": "da",
-        "transformer-postprocess-top": "n",
+        "transformer-postprocess": "dan",  # With pre-norm, its BLEU falls as it trains.
         "learn-rate": config.train.learning_rate,
         "lr-warmup": config.train.warmup_steps,
         "lr-decay-inv-sqrt": [config.train.warmup_steps],

@@ -1,6 +1,7 @@
 """Runs a command, and turns a user's mistake into a short message and status 2."""
 
 import importlib
+import io
 import keyword
 import os
 import signal
@@ -19,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     arguments.started = time.monotonic()
     show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text must not crash a narrow locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         process.configure_jax(trains=arguments.command in ("train", "smoke"))
         module = arguments.command + "_" * keyword.iskeyword(arguments.command)

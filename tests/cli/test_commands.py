@@ -115,6 +115,13 @@ def test_evaluate_keeps_translations_that_bleu_scores_alike(tmp_path, cli):
     assert f"BLEU         {result['bleu']:.2f}" in out
 
 
+def test_an_example_is_printed_in_an_ascii_locale(tmp_path):
+    pairs = [("Größe", ""), *((f"A dog, {i}.", f"Ein Hund, {i}.") for i in range(200))]
+    files = support.write_pairs(tmp_path / "text", pairs)
+    out, _ = t2t("prepare", "demo", "--train", *files, env={"PYTHONIOENCODING": "ascii"})
+    assert r"Gr\xf6\xdfe" in out
+
+
 def test_plan_for_gpus_is_called_an_estimate():
     out, _ = t2t("plan", "big", "--hardware", "v100-1", "--set", "train.accumulate=1")
     assert "only with train.accumulate=" in out

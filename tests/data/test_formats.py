@@ -127,6 +127,9 @@ SAME = {
     "CSV, semicolons": {"a.csv": table([("Title", "", ""), ("",) * 3, *SWAPPED], delimiter=";")},
     "CSV, sep line": {"a.csv": "\ufeffsep=;\r\n" + table(PAIRS, delimiter=";") + ";\r\n\r\n"},
     "CSV, newline in a cell": {"a.csv": table(SWAPPED).replace("morning, ", "morning,\n")},
+    "CSV, typed with spaces": {
+        "a.csv": table(PAIRS, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    },
     "CSV from a Mac": {"a.csv": table(SWAPPED, lineterminator="\r").replace("g, Z", "g,\nZ")},
     "CSV without a name": {
         "a": table([("Target (de-DE)", "Source (en-GB)"), *(p[::-1] for p in PAIRS)])

@@ -30,7 +30,7 @@ def records(file: File, suffix: str) -> Iterator[Record]:
     if is_literal:
         rows = enumerate((line.split(separator) for line in _lines(file)), 1)
     else:
-        rows = _checked(_parsed(_lines(file), separator), file)
+        rows = _checked(_parsed(_lines(file), separator, _is_padded(sample, separator)), file)
     rows = itertools.islice(rows, bool(stated), None)
     return columns.records(rows, file, source_first=separator in _LITERAL)
 
@@ -50,7 +50,16 @@ def _cut_at_returns(file: File) -> Iterator[str]:
         yield from line.split("\r")
 
 
-def _parsed(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str], str]]:
+def _is_padded(sample: list[str], separator: str) -> bool:
+    """Whether a space follows each separator, as in a file that was typed."""
+    lines = [line for line in sample if separator in line]
+    seconds = [cells[1] for _, cells, _ in _parsed(lines, separator) if cells[1:] and cells[1]]
+    return bool(seconds) and all(cell.startswith(" ") for cell in seconds)
+
+
+def _parsed(
+    lines: Iterable[str], separator: str, padded: bool = False
+) -> Iterator[tuple[int, list[str], str]]:
     """Each row with its first line's number and its raw text. No cells means broken quotes."""
     raw: list[str] = []
 
@@ -61,7 +70,7 @@ def _parsed(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
             raw.append(line)
             yield line.replace("\r", _LONE_CR) + "\n"
 
-    reader = csv.reader(feed(), delimiter=separator, strict=True)
+    reader = csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=padded)
     while True:
         raw.clear()
         number = reader.line_num + 1
