@@ -4,7 +4,7 @@
 
 The plain model is made of Flax's stock attention and dropout, in float32, on padded batches of one
 sentence a row. It is given length buckets, as any careful user would give it, and both get our
-allocator setting. The figure is real target tokens a second, for the `multi30k` preset.
+allocator setting. The figure is real target tokens a second, for the `multi30k` shape with Adam.
 """
 
 import argparse
@@ -120,7 +120,7 @@ def our_step(config: Config, data: Prepared) -> Step:
 
 def main(rounds: int, steps: int) -> None:
     keep_freed_memory()
-    config = load_config("multi30k")
+    config = load_config("multi30k", ["train.optimizer=adam", "train.weight_decay=0"])
     data = open_prepared(local_copy(prepare(config)))
     config = setup.resolved(config, data)
     sides = {"ours": our_step(config, data), "plain": plain_step(config, data)}
