@@ -24,6 +24,9 @@ parser.add_argument("--lines", type=int, help="an even sample of newstest2014; d
 parser.add_argument("--news", nargs=2, type=Path, metavar=("EN", "DE"), help="default: download")
 parser.add_argument("--model", type=Path, default=Path("runs/multi30k"), help="trained if missing")
 parser.add_argument("--search", action="store_true", help="first try each side's other recipes")
+parser.add_argument(
+    "--without", nargs="+", choices=("eole", "Marian"), default=[], help="in time to quality"
+)
 arguments = parser.parse_args()
 
 gpu = hardware.installed_accelerator() == "cuda"
@@ -44,7 +47,7 @@ jobs = {
     "train-base": lambda: training.compare(machine, "base", arguments.base_steps),
     "decode-t5": lambda: decoding.compare_t5(machine, arguments.news, arguments.lines),
     "decode-own": lambda: decoding.compare_own(machine, arguments.model),
-    "quality": lambda: quality.compare(machine, arguments.search),
+    "quality": lambda: quality.compare(machine, arguments.search, arguments.without),
 }
 for part in arguments.only:
     print(f"\n{jobs[part]()}")

@@ -35,8 +35,12 @@ class Recipe(NamedTuple):
 
 # The best of each comes first.
 RECIPES = {
-    OURS: [Recipe((2, 2), 1000, 0.016, 30, 700)],
-    "eole": [Recipe((2, 2), 1536, 0.0025, 200, 2200), Recipe((3, 2), 1000, 0.0015, 300, 2800)],
+    OURS: [Recipe((2, 2), 1000, 0.016, 30, 700), Recipe((2, 2), 1536, 0.016, 30, 600)],
+    "eole": [
+        Recipe((3, 2), 1000, 0.0015, 300, 2800),
+        Recipe((2, 2), 1536, 0.0025, 200, 2200),
+        Recipe((2, 2), 1536, 0.005, 150, 1200),
+    ],
     "Marian": [Recipe((2, 2), 1536, 0.003, 300, 3000), Recipe((3, 2), 1000, 0.0015, 200, 4500)],
 }
 # What a side prints just before it validates, and its BLEU.
@@ -47,12 +51,13 @@ _LINES = {
 }
 
 
-def compare(machine: Machine, search: bool) -> str:
+def compare(machine: Machine, search: bool, without: list[str]) -> str:
     folder = machine.folder / "quality"
     _write_corpus(setup.data_for(load_config("multi30k")), folder)
-    chosen, text = {side: recipes[0] for side, recipes in RECIPES.items()}, ""
+    sides = {side: recipes for side, recipes in RECIPES.items() if side not in without}
+    chosen, text = {side: recipes[0] for side, recipes in sides.items()}, ""
     of_peers = math.inf  # A trial that is slower than the fastest peer cannot change the ratio.
-    for side, recipes in RECIPES.items() if search else ():
+    for side, recipes in sides.items() if search else ():
         best = math.inf
         for recipe in recipes:
             result = _time(side, recipe, folder, machine, give_up=of_peers)
