@@ -22,10 +22,13 @@ from t2t_jax.tokens import Tokens
 Ids = Sequence[int]
 
 _SHORTEST_BUCKET = 32
+_FINE_BUCKET = 16  # The shortest, where one more compilation pays.
 _FULL_BATCH_LENGTH = 64  # Batches of longer sentences shrink, so memory stays about the same.
 # In sentences × beams × parameters. Above it, a CPU saves more in running than it spends compiling.
 _LARGE_JOB = 5e10
 _STEADY_ROWS = 1, 8
+# A server has few sentences to sort, and on a CPU each row costs time until the longest has ended.
+_MOST_STEADY_ROWS_ON_CPU = 4
 
 
 class Output(NamedTuple):
@@ -116,7 +119,7 @@ class Engine:
         program = self._search(config, 1, False)
         shapes = {
             batch[1:]
-            for length in range(_SHORTEST_BUCKET, longest + _SHORTEST_BUCKET, _SHORTEST_BUCKET)
+            for length in range(_FINE_BUCKET, longest + _FINE_BUCKET, _FINE_BUCKET)
             for rows in (*_STEADY_ROWS, config.batch_size)
             for batch in self._batches(
                 [length] * rows * self._layout.size, config.batch_size, False
@@ -173,14 +176,15 @@ class Engine:
         devices = self._layout.size
         waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
         enough = _power_of_two(-(-len(lengths) // devices))
+        shortest = _FINE_BUCKET if large or self._steady else _SHORTEST_BUCKET
         if self._steady:
+            size = min(size, _MOST_STEADY_ROWS_ON_CPU) if hardware.on_cpu() else size
             enough = next((rows for rows in _STEADY_ROWS if rows >= enough), size)
         while waiting:
             longest = lengths[waiting[-1]]
-            length = max(_SHORTEST_BUCKET, _power_of_two(longest))
-            if large:  # 16, 24, 32, 48, 64, 96, …
-                length = max(16, _power_of_two(longest))
-                length = length * 3 // 4 if 16 < longest <= length * 3 // 4 else length
+            length = max(shortest, _power_of_two(longest))
+            if large and shortest < longest <= length * 3 // 4:  # 16, 24, 32, 48, 64, 96, …
+                length = length * 3 // 4
             fitting = size * _FULL_BATCH_LENGTH // max(length, _FULL_BATCH_LENGTH)
             rows = devices * max(1, min(fitting, enough))
             yield _Batch(waiting[-rows:], rows, length)

@@ -9,6 +9,7 @@ from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding import engine
 from t2t_jax.decoding.translator import translator_for
 from t2t_jax.parallel import Layout
+from t2t_jax.training.budget import compilations
 from tests.support import STORED
 
 MODEL = STORED / "format-1" / "model"
@@ -35,6 +36,18 @@ def test_a_large_job_is_searched_in_stages_to_the_same_result(translator, monkey
     monkeypatch.setattr(engine, "_LARGE_JOB", 0)
     assert len(lines) > 4
     assert translator.translate(lines) == expected
+
+
+def test_after_compiling_for_a_server_no_request_waits_for_the_compiler(translator):
+    lines = [*SOURCES, "A dog.", "dog " * 200]
+    expected = translator.translate(lines)
+    served = translator_for([read_model(MODEL)], Layout(devices=jax.devices()[:1]))
+    served._compile_all()
+    with compilations() as seconds:
+        assert [served.translate([line])[0] for line in lines] == expected
+        for count in (2, 5, len(lines)):
+            assert served.translate(lines[-count:]) == expected[-count:]
+    assert seconds == []
 
 
 def test_one_line_out_for_each_line_in(translator):
