@@ -12,14 +12,16 @@ _PRINTF = r"[-+#0]?\d{0,3}(?:\.\d{1,3})?l{0,2}[sdifuxXeEgGcr@]"
 _UNNAMED = rf"(?<![\d%])%{_PRINTF}|\{{(?::[^\s{{}}]{{0,20}})?\}}"
 _TAG = r"</?[A-Za-z0-9][\w:-]{0,40}(?:\s[^<>]{0,1000}=[^<>]{0,1000}|\s)?/?>"
 _MARK = r"(?<![A-Za-z])X\d{1,6}(?!\d)"
+_AFTER_PRINTF = r"(?<=[%$)\d][sdf])"  # As in `%swww.a.org%s`, where the two make a link.
 _IN_URL = r"[^\s<>\"()“”„«»\u3000-\u303f\uff00-\uffef]"
 _CODE = re.compile(
     "|".join(
         [
             _TAG,
-            rf"(?:(?:https?|ftp)://|\bwww\.)(?:\({_IN_URL}{{0,200}}\)|{_IN_URL}){{1,4000}}"
-            r"(?<![.,;:!?'’\]])",
-            r"(?<![\w.+-])[\w.+-]{1,64}+@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){1,8}",
+            rf"(?:(?:https?|ftp)://|(?:\b|{_AFTER_PRINTF})www\.)"
+            rf"(?:\({_IN_URL}{{0,200}}\)|{_IN_URL}){{1,4000}}(?<![.,;:!?'’\]])",
+            rf"(?:(?<![\w.+-])|{_AFTER_PRINTF})"
+            r"[\w.+-]{1,64}+@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){1,8}",
             rf"%(?:\(\w{{1,80}}\)|\d{{1,2}}\$){_PRINTF}",
             r"\{\{[^{}]{1,80}\}\}|[$%]?\{[\w.\[\]-]{1,80}(?:[:!][^\s{}]{1,20})?\}",
             _UNNAMED,
@@ -148,25 +150,36 @@ def _put_in_order(parts: list[str | int], items: list[Item], tags_too: bool) -> 
 
 def _joined(parts: list[str | int], items: list[Item]) -> str:
     """Takes out the spaces that masking put in, where that cannot change an item."""
-    text: list[str] = []
-    space, previous = False, None
+    words: list[list[str | Item]] = []
+    space, previous = True, None
     for part in parts:
         item = items[part] if isinstance(part, int) else None
         piece = item.text if item else str(part)
         space |= piece.startswith(" ")
-        if not piece.strip(" "):
+        if not (piece := piece.strip(" ")):
             continue
         if (item and item.glued[0] and _is_closed(item)) or (
             previous and previous.glued[1] and _is_closed(previous)
         ):
-            space = bool(text) and text[-1][-1] in "0123456789%" and piece[0] == "%"
-        elif (item and not _is_closed(item) and text and text[-1][-1].isalnum()) or (
+            space = False
+        elif (item and not _is_closed(item) and words and _text(words[-1])[-1].isalnum()) or (
             previous and not _is_closed(previous) and piece[0] not in ".,;:!?)<\"'“”。，"
         ):
             space = True
-        text.append(" " * (space and bool(text)) + piece.strip(" "))
+        if space or not words or _run_together([*words[-1][-3:], item or piece]):
+            words.append([])
+        words[-1].append(item or piece)
         space, previous = False, item
-    return "".join(text)
+    return " ".join(map(_text, words))
+
+
+def _text(pieces: list[str | Item]) -> str:
+    return "".join(piece if isinstance(piece, str) else piece.text for piece in pieces)
+
+
+def _run_together(pieces: list[str | Item]) -> bool:
+    """`5%s` would read as a percentage, and `jo@a.org.Next` as another address."""
+    return _CODE.findall(_text(pieces)) != [p.text for p in pieces if isinstance(p, Item)]
 
 
 def _is_closed(item: Item) -> bool:

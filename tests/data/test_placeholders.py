@@ -46,6 +46,11 @@ def test_the_target_gets_the_numbers_of_the_source():
         ("{a} sent mail to {b}.", "schrieb an.", ("{a} schrieb an {b}.", 2)),
         ("Ask {a} now.", "Frag X1 X1 X7 jetzt.", ("Frag {a} jetzt.", 2)),
         ("Ask {a}", "Frag %sX1", ("Frag {a}", 1)),
+        ("%s", "5X1", ("5 %s", 0)),
+        ("jo@a.org", "An.X1", ("An. jo@a.org", 0)),
+        ("jo@a.org", "X1.Danke", ("jo@a.org .Danke", 0)),
+        ("%sjo@a.org", "X1 X2", ("%sjo@a.org", 0)),
+        ("%1$swww.a.org", "X1 X2", ("%1$swww.a.org", 0)),
         ("A <b>big</b> dog", "Ein X2 großer X1 Hund", ("Ein <b>großer</b> Hund", 0)),
     ],
 )
