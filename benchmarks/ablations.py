@@ -22,7 +22,7 @@ from t2t_jax.cli import process
 from t2t_jax.config import load_config
 from t2t_jax.data.batches import Batches
 from t2t_jax.data.prepare import prepare
-from t2t_jax.data.prepared import split_files
+from t2t_jax.data.prepared import read_split
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.translator import Translator
 from t2t_jax.evaluation.bleu import bleu_metric
@@ -72,7 +72,7 @@ def train(run: Path, steps: int, settings: list[str]) -> None:
 
 def measure(run: Path, beam: int | None = None, alpha: float | None = None) -> Row:
     config = read_config(run)
-    sources, references = zip(*split_files(prepare(config), "dev").pairs(), strict=True)
+    sources, references = zip(*read_split(prepare(config), "dev"), strict=True)
     translations = Translator.load(run).translate(sources, beam=beam, alpha=alpha, split=False)
     row: Row = {"bleu": bleu_metric("de").corpus_score(translations, [references]).score}
     if beam:

@@ -44,7 +44,7 @@ def shell_blocks(page):
 
 def test_every_command_in_the_docs_parses_and_every_option_is_listed():
     text = "".join(block for page in PAGES for block in shell_blocks(page)).replace("\\\n", " ")
-    commands = re.findall(r"\bt2t (\w[^\n<>&#|]*)", text)
+    commands = re.findall(r"\bt2t (\w[^\n<>&|]*)", re.sub(r"(^|\s)# .*", "", text))
     assert len(commands) > 20
     parser = build_parser()
     for command in commands:

@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.wmt_stand_in import write_archives
 from t2t_jax.data import demo
-from t2t_jax.data.prepared import split_files
+from t2t_jax.data.prepared import read_split
 from tests import support
 
 SPLITS = demo.splits()
@@ -87,15 +87,15 @@ def prepared(machine):
 def test_the_builder_gives_every_pair_and_the_official_order(machine, prepared):
     assert (machine / "witness").exists()
     assert prepared["pairs_read"] == prepared["pairs_kept"] == 1500
-    assert list(split_files(prepared["folder"], "test").pairs()) == TEST
-    assert list(split_files(prepared["folder"], "dev").pairs()) == SPLITS["dev"]
+    assert read_split(prepared["folder"], "test") == TEST
+    assert read_split(prepared["folder"], "dev") == SPLITS["dev"]
 
 
 def test_the_other_direction_reuses_the_build(machine, prepared):
     (machine / "witness").unlink(missing_ok=True)
     arguments = [*STAND_IN, "--langs", "de", "en", "--json"]
     other = json.loads(make(machine, "cheap", "data", arguments, "CONFIG=base"))
-    assert list(split_files(other["folder"], "test").pairs()) == [pair[::-1] for pair in TEST]
+    assert read_split(other["folder"], "test") == [pair[::-1] for pair in TEST]
     assert not (machine / "witness").exists()
 
 
