@@ -50,9 +50,10 @@ def test_every_command_in_the_docs_parses_and_every_option_is_listed():
     for command in commands:
         parser.parse_args(shlex.split(command))
     page = (ROOT / "docs" / "usage.md").read_text()
+    listed = {"-h", "--help", *re.findall(r"--[\w-]+", page)}
     for name, own in parser._subparsers._group_actions[0].choices.items():
         assert f"`t2t {name} " in page
-        assert [o for o in own._option_string_actions if o not in page] == ["-h", "--help"], name
+        assert set(own._option_string_actions) - listed == set(), name
 
 
 def test_the_manuals_commands_run_from_a_file_to_a_served_model(tmp_path):
