@@ -23,6 +23,13 @@ def keep_freed_memory() -> None:
             mallopt(_M_ARENA_MAX, 1)
 
 
+def return_freed_memory() -> None:
+    """Kept memory fragments, and would grow with a long input if it were never given back."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 def join_hosts(config: ParallelConfig) -> None:
     """Connects to the job's other processes, if any, and leaves the talking to the first."""
     from t2t_jax.parallel import hosts  # It imports JAX, which `configure_jax` must precede.

@@ -34,5 +34,6 @@ def run(arguments: argparse.Namespace) -> None:
                     record = each.to_dict()
                     line = json.dumps({"source": source, "target": record.pop("text"), **record})
                 writer.write(f"{line}\n".encode())
+            process.return_freed_memory()
     if unscored:
         log.warning(f"{unscored:,} pairs are blank, unreadable or too long, and score -inf.")

@@ -20,6 +20,7 @@ from t2t_jax.errors import UserError
 from t2t_jax.progress import log
 
 _HYPOTHESES_AT_ONCE = 4096
+_MANY_LINES = 64  # With fewer, someone is waiting for each, and returning memory would delay them.
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -46,6 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
                     writer.write(_formatted(done, line, hypotheses, arguments).encode())
                     done, repairs = done + 1, repairs + hypotheses[0].repairs
                 writer.flush()
+                if len(lines) >= min(size, _MANY_LINES):
+                    process.return_freed_memory()
         if prefixes and any(prefixes):
             raise UserError(f"{arguments.prefixes} has more lines than the input's {done:,}.")
     if repairs:
