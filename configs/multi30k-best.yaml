@@ -1,11 +1,11 @@
-# Multi30k for about 55 epochs, with the regularisation that so many epochs need.
+# Multi30k in 80 minutes on a CPU, with the regularisation that so many epochs need.
 extends: multi30k
 data:
   max_length: 48  # Shorter rows are faster, and few pairs are longer.
 model:
   dropout: 0.2
 train:
-  steps: 14000
+  minutes: 80
   batch_tokens: 2016
   row_length: 48
   learning_rate: 0.012
