@@ -1,16 +1,18 @@
-# Multi30k in 80 minutes on a CPU, with the regularisation that so many epochs need.
+# Multi30k in 75 minutes on a CPU: a deeper decoder, and the dropout that fifty epochs need.
 extends: multi30k
 data:
   max_length: 48  # Shorter rows are faster, and few pairs are longer.
+vocab:
+  size: 6000
 model:
-  dropout: 0.2
+  decoder_layers: 4
+  dropout: 0.28
 train:
-  minutes: 80
-  batch_tokens: 2016
+  minutes: 75
+  batch_tokens: 3072
   row_length: 48
   learning_rate: 0.012
   warmup_steps: 200
-  r_drop: 3
   average_last: 5
 decode:
   beam: 5
