@@ -1,11 +1,15 @@
 # The baseline of `make ablations`: a pre-norm model that is otherwise the paper's.
 extends: multi30k
+vocab:
+  size: 4000
 model:
   encoder_layers: 2
+  decoder_layers: 2
   dropout: 0.1
   positions: sinusoidal
 train:
   steps: 600
+  batch_tokens: 1536
   optimizer: adam
   learning_rate: 0.004
   weight_decay: 0

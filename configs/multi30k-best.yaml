@@ -1,10 +1,9 @@
-# Multi30k in 75 minutes on a CPU: a deeper decoder, and the dropout that fifty epochs need.
+# Multi30k in 75 minutes on a CPU: more layers, and the dropout that fifty epochs need.
 extends: multi30k
 data:
   max_length: 48  # Shorter rows are faster, and few pairs are longer.
-vocab:
-  size: 6000
 model:
+  encoder_layers: 4
   decoder_layers: 4
   dropout: 0.28
 train:

@@ -3,21 +3,21 @@ data:
   dataset: multi30k
   langs: [en, de]
 vocab:
-  size: 4000
+  size: 6000
 model:
-  encoder_layers: 4
-  decoder_layers: 2
+  encoder_layers: 3
+  decoder_layers: 3
   d_model: 128
   d_ff: 256
   heads: 4
-  dropout: 0.15
+  dropout: 0.1
   norm_position: pre
   positions: rotary
 train:
-  minutes: 10
-  batch_tokens: 1536
+  minutes: 9.5  # Leaves room for a machine that slows down once the steps are planned.
+  batch_tokens: 1920
   optimizer: muon
-  learning_rate: 0.016
+  learning_rate: 0.008
   weight_decay: 0.05
   warmup_steps: 50
   schedule: to_zero

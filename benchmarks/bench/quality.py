@@ -23,6 +23,7 @@ from t2t_jax.training import setup
 
 GOAL = 30
 _VALIDATE_EVERY = 100
+_PIECES = 4000  # Every side's recipe was searched with these.
 
 
 class Recipe(NamedTuple):
@@ -53,7 +54,7 @@ _LINES = {
 
 def compare(machine: Machine, search: bool, without: list[str]) -> str:
     folder = machine.folder / "quality"
-    _write_corpus(setup.data_for(load_config("multi30k")), folder)
+    _write_corpus(setup.data_for(load_config("multi30k", [f"vocab.size={_PIECES}"])), folder)
     sides = {side: recipes for side, recipes in RECIPES.items() if side not in without}
     chosen, text = {side: recipes[0] for side, recipes in sides.items()}, ""
     of_peers = math.inf  # A trial that is slower than the fastest peer cannot change the ratio.
@@ -101,6 +102,7 @@ def _time(
 
 def _command(side: str, recipe: Recipe, folder: Path, machine: Machine) -> list[Any]:
     values = {
+        "vocab.size": _PIECES,
         "model.encoder_layers": recipe.layers[0],
         "model.decoder_layers": recipe.layers[1],
         "model.dropout": 0.0,  # It only slows a run of a few epochs.
