@@ -23,5 +23,5 @@ train:
   schedule: to_zero
   average_last: 3
 decode:
-  alpha: 1.5  # With the paper's 0.6, this model's output is a tenth too short.
+  alpha: 1.5  # With the paper's 0.6, this model's output is too short.
   extra_length: 20
