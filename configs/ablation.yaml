@@ -5,7 +5,6 @@ vocab:
 model:
   encoder_layers: 2
   decoder_layers: 2
-  dropout: 0.1
   positions: sinusoidal
 train:
   steps: 600
