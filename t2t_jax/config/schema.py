@@ -283,6 +283,9 @@ class TrainConfig:
     optimizer: Literal["adam", "muon"] = setting(
         "adam", "`muon` updates the layers' matrices with Muon, and all else with Adam."
     )
+    quick_muon: bool = setting(
+        False, "Muon makes three Newton-Schulz steps, not five. It pays with small batches."
+    )
     weight_decay: float = setting(
         0.0, "Each step shrinks every matrix by this times the rate.", at_least=0
     )

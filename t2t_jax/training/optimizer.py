@@ -19,14 +19,20 @@ def optimizer(train: TrainConfig) -> optax.GradientTransformation:
     """The direction of an update. The rate is an argument of the step, so that a run whose length
     is decided by the clock still compiles once."""
     adam = optax.scale_by_adam(train.adam_beta1, train.adam_beta2, train.adam_epsilon)
-    return _with_muon(adam, train.adam_beta1) if train.optimizer == "muon" else adam
+    return _with_muon(adam, train) if train.optimizer == "muon" else adam
 
 
-def _with_muon(adam: optax.GradientTransformation, beta: float) -> optax.GradientTransformation:
+def _with_muon(
+    adam: optax.GradientTransformation, train: TrainConfig
+) -> optax.GradientTransformation:
     """Muon (Jordan et al., 2024) for the layers' matrices; `adam` for embeddings and vectors."""
     axes = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
     muon = optax.contrib.scale_by_muon(
-        beta=beta, weight_dimension_numbers=lambda t: dict.fromkeys(t, axes)
+        beta=train.adam_beta1,
+        ns_steps=3 if train.quick_muon else 5,
+        # The Schatten-4 norm is a tighter bound, so singular values start nearer to one.
+        preconditioning="schatten" if train.quick_muon else "frobenius",
+        weight_dimension_numbers=lambda t: dict.fromkeys(t, axes),
     )
 
     def apart(tree: Any) -> tuple[dict[str, list[str]], dict[str, Any], dict[str, Any]]:

@@ -94,6 +94,30 @@ def test_muon_decay_and_r_drop_equal_one_device(how):
     assert_same(trace(*how, MODERN), trace(1, 1, "pmap", MODERN))
 
 
+QUICK = ("train.optimizer", "muon"), ("train.quick_muon", True)
+
+
+def test_quick_muon_equals_one_device():
+    assert_same(trace(4, 2, "fsdp", QUICK), trace(1, 1, "pmap", QUICK))
+
+
+def test_quick_muon_takes_three_steps_from_the_schatten_norm():
+    stepper = stepper_for(changes=QUICK)
+    before = stepper.snapshot()
+    stepper(1, 0.01, False)
+    after = stepper.snapshot()
+    old, new = (
+        s["weights"]["params"]["decoder"]["layers_0"]["feed_forward"]["inner"]["kernel"]
+        for s in (before, after)
+    )
+    left, values, right = np.linalg.svd(after["optimizer"]["muon"]["mu"]["16x32"][0], False)
+    values /= np.linalg.norm(values, 4)
+    for _ in range(3):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    direction = (old - new) / 0.01 / (0.1 * 32**0.5)
+    np.testing.assert_allclose(direction, left * values @ right, atol=1e-3)
+
+
 def test_muon_moves_a_matrix_along_its_orthogonalised_gradient_and_decay_spares_the_frozen():
     stepper = stepper_for(changes=(*MODERN, ("train.freeze", ("encoder",))))
     old = stepper.snapshot()["weights"]["params"]
