@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -28,6 +29,10 @@ parser.add_argument(
     "--without", nargs="+", choices=("eole", "Marian"), default=[], help="in time to quality"
 )
 arguments = parser.parse_args()
+# Each side has a session of its own, and would outlive an end that does not unwind the stack.
+for ending in (signal.SIGTERM, signal.SIGHUP):
+    if signal.getsignal(ending) == signal.SIG_DFL:  # Not under nohup.
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
 gpu = hardware.installed_accelerator() == "cuda"
 jax.config.update("jax_platforms", "cpu")  # This process must leave the GPU to the sides.

@@ -50,6 +50,9 @@ RECIPES = {
         Recipe((2, 1), 1000, 0.01, 30, 600),
     ],
     "eole": [
+        Recipe((2, 2), 1000, 0.003, 400, 2000),
+        Recipe((2, 2), 720, 0.002, 400, 2800),
+        Recipe((3, 1), 1000, 0.002, 300, 2200),
         Recipe((3, 2), 1000, 0.0015, 300, 2800),
         Recipe((2, 2), 1000, 0.002, 300, 2200),
         Recipe((3, 2), 1000, 0.002, 300, 1800),
@@ -104,7 +107,8 @@ def _time(
             if re.search(trained, line):
                 reported = time.monotonic()
             elif found := re.search(scored, line):
-                figures |= {"seconds": reported - origin, "bleu": float(found[1])}
+                # We print one decimal, so a peer's 29.96 must count as ours would.
+                figures |= {"seconds": reported - origin, "bleu": round(float(found[1]), 1)}
                 print(side, figures, file=sys.stderr, flush=True)
                 origin += time.monotonic() - reported
                 if figures["bleu"] >= GOAL or figures["seconds"] > give_up:
@@ -130,7 +134,8 @@ def _command(side: str, recipe: Recipe, folder: Path, machine: Machine) -> list[
     }
     settings = [f"{key}={value}" for key, value in values.items()]
     if side == OURS:
-        options = (f"--set={s}" for s in (*settings, "data.max_length=40"))  # For shorter rows.
+        own = "train.quick_muon=true", "data.max_length=40"  # The second makes rows shorter.
+        options = (f"--set={s}" for s in (*settings, *own))
         return [*T2T, "train", "multi30k", "--out", folder / "run", *options]
     config = load_config("multi30k", settings)
     if side == "eole":
