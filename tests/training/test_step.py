@@ -101,35 +101,34 @@ def test_quick_muon_equals_one_device():
     assert_same(trace(4, 2, "fsdp", QUICK), trace(1, 1, "pmap", QUICK))
 
 
-def test_quick_muon_takes_three_steps_from_the_schatten_norm():
-    stepper = stepper_for(changes=QUICK)
-    before = stepper.snapshot()
+def first_muon_step(changes):
+    """The weights before and after, and the SVD of the momentum of `inner_kernel`."""
+    stepper = stepper_for(changes=changes)
+    old = stepper.snapshot()["weights"]["params"]
     stepper(1, 0.01, False)
     after = stepper.snapshot()
-    old, new = (
-        s["weights"]["params"]["decoder"]["layers_0"]["feed_forward"]["inner"]["kernel"]
-        for s in (before, after)
-    )
-    left, values, right = np.linalg.svd(after["optimizer"]["muon"]["mu"]["16x32"][0], False)
+    momentum = after["optimizer"]["muon"]["mu"]["16x32"][0]
+    return old, after["weights"]["params"], np.linalg.svd(momentum, False)
+
+
+def inner_kernel(params):
+    return params["decoder"]["layers_0"]["feed_forward"]["inner"]["kernel"]
+
+
+def test_quick_muon_takes_three_steps_from_the_schatten_norm():
+    old, new, (left, values, right) = first_muon_step(QUICK)
     values /= np.linalg.norm(values, 4)
     for _ in range(3):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    direction = (old - new) / 0.01 / (0.1 * 32**0.5)
+    direction = (inner_kernel(old) - inner_kernel(new)) / 0.01 / (0.1 * 32**0.5)
     np.testing.assert_allclose(direction, left * values @ right, atol=1e-3)
 
 
 def test_muon_moves_a_matrix_along_its_orthogonalised_gradient_and_decay_spares_the_frozen():
-    stepper = stepper_for(changes=(*MODERN, ("train.freeze", ("encoder",))))
-    old = stepper.snapshot()["weights"]["params"]
-    stepper(1, 0.01, False)
-    after = stepper.snapshot()
-    new = after["weights"]["params"]
+    old, new, (left, _, right) = first_muon_step((*MODERN, ("train.freeze", ("encoder",))))
     jax.tree.map(np.testing.assert_array_equal, new["encoder"], old["encoder"])
-    before, moved = (
-        p["decoder"]["layers_0"]["feed_forward"]["inner"]["kernel"] for p in (old, new)
-    )
+    before, moved = inner_kernel(old), inner_kernel(new)
     direction = ((before - moved) / 0.01 - 0.1 * before) / (0.1 * 32**0.5)
-    left, _, right = np.linalg.svd(after["optimizer"]["muon"]["mu"]["16x32"][0], False)
     # Five Newton-Schulz steps leave the singular vectors, and bring the values near one.
     rotated = left.T @ direction @ right.T
     np.testing.assert_allclose(rotated, np.diag(np.diag(rotated)), atol=0.01)
