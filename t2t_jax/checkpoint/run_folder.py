@@ -12,13 +12,8 @@ from t2t_jax.errors import UserError
 from t2t_jax.storage import PathLike
 
 _DATA = "data.json"
-# Copied from the prepared data, so that a run outlives the cache.
-_COPIES = {
-    VOCABULARY: VOCABULARY,
-    "summary.json": _DATA,
-    "test.source": "test.source",
-    "test.target": "test.target",
-}
+# Copied from the prepared data, as its test sets are, so that a run outlives the cache.
+_COPIES = {VOCABULARY: VOCABULARY, "summary.json": _DATA}
 
 
 class RunFolder:
@@ -51,7 +46,8 @@ class RunFolder:
 
     def start(self, prepared: Path) -> None:
         storage.mark_whole(self.path, "run")  # If this is cut short, the folder is still ours.
-        for source, name in _COPIES.items():
+        tests = {path.name: path.name for path in prepared.glob("test.*")}
+        for source, name in (_COPIES | tests).items():
             storage.write_file(self.path / name, (prepared / source).read_bytes())
         storage.mark_whole(self.path, "run", {VOCABULARY: prepared / VOCABULARY})
         for path in storage.children(self.path):

@@ -2,12 +2,16 @@
 
 import argparse
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from t2t_jax.config import Config, load_config
+from t2t_jax.config import Config, DataConfig, load_config
 from t2t_jax.corpus.reading import Corpus
 
-_DECODING = "beam alpha patience batch_size no_repeat temperature top_k top_p seed"
+if TYPE_CHECKING:  # They import JAX.
+    from t2t_jax.translation.directions import Offer
+    from t2t_jax.translation.translator import Translator
+
+_DECODING = "beam alpha patience batch_size no_repeat temperature top_k top_p mbr seed"
 
 
 def config_from(arguments: argparse.Namespace) -> Config:
@@ -32,11 +36,27 @@ def loading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {key: getattr(arguments, key) for key in ("precision", "engine", "shortlist")}
 
 
+def directed(translator: "Translator", arguments: argparse.Namespace) -> "Translator":
+    return translator.with_languages(*asked_languages(arguments, translator.languages)[::-1])
+
+
+def asked_languages(
+    arguments: argparse.Namespace, offered: "list[Offer]"
+) -> tuple[str | None, str | None]:
+    """The source and the target. If the model has a choice, `--langs` may make it too."""
+    has_choice = any(offer.targets[1:] for offer in offered) or offered[1:]
+    source, target = (has_choice and arguments.langs) or (None, None)
+    return arguments.from_ or source, arguments.to or target
+
+
 def corpus_from(paths: list[str], arguments: argparse.Namespace, config: Config) -> Corpus:
     """Files for a trained model, whose languages stand in for `--langs`."""
-    values = {"data.test": tuple(paths), "data.langs": tuple(arguments.langs or config.data.langs)}
-    values["data.columns"] = tuple(arguments.columns or ())
-    data = config.with_values({**values, "data.encoding": arguments.encoding or ""}).data
+    data = DataConfig(
+        test=tuple(paths),
+        langs=tuple(arguments.langs or config.data.directions[0]),
+        columns=tuple(arguments.columns or ()),
+        encoding=arguments.encoding or "",
+    )
     return Corpus.of(data.test, data)
 
 

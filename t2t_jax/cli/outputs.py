@@ -16,8 +16,8 @@ _OUTPUTS = "output", "out", "dump", "program"
 _INPUTS = "input prefixes pairs train dev test config hypotheses ref source glossary memory mono"
 # What runs and models are made of. The user's own files in such a folder may be replaced.
 _STORED = re.compile(
-    r"config\.yaml|vocab\.model|(weights|shortlist)\.safetensors|(format|origin|data)\.json"
-    r"|metrics\.jsonl|test\.(source|target)|model\.bin|(checkpoints|distilled)/.+"
+    r"config\.yaml|vocab\.model|(weights|shortlist)\.safetensors|(format|origin|data|trackers)\.json"
+    r"|metrics\.jsonl|test\.([\w-]+\.)?(source|target)|model\.bin|(checkpoints|distilled)/.+"
 )
 
 
@@ -42,9 +42,7 @@ def _inputs(arguments: argparse.Namespace) -> Iterator[str | Path | int]:
         from t2t_jax.cli.options import config_from  # It is slow to import.
 
         config = config_from(arguments)
-        data = config.data
-        values += [config.vocab.type, data.train, data.dev, data.test]
-        values += [corpus.files for corpus in data.corpora]
+        values += [config.vocab.type, config.data.files]
     for value in values:
         for path in [value] if isinstance(value, str) else value:
             yield from (path, *Path(path).parents)  # `corpus.zip/member` is read from the zip.

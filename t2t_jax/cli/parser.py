@@ -89,6 +89,7 @@ def _add_decoding(parser: argparse.ArgumentParser, engines: bool = True) -> None
     parser.add_argument(
         "--patience", type=float, metavar="P", help="stop when P × K outputs have ended; 0 is exact"
     )
+    parser.add_argument("--mbr", type=_positive, metavar="N", help="the most central of N samples")
     parser.add_argument("--beam", type=_positive, metavar="K", help="beam size; 1 is greedy")
     parser.add_argument("--no-repeat", type=_positive, metavar="N", help="no N pieces occur twice")
 
@@ -97,9 +98,15 @@ def _add_models(parser: argparse.ArgumentParser, precisions: tuple[str, ...] = (
     parser.add_argument(
         "model", nargs="+", metavar="MODEL", help="a run or model folder; several are an ensemble"
     )
+    _add_direction(parser)
     parser.add_argument("--alpha", type=float, metavar="A", help="length penalty")
     parser.add_argument("--batch-size", type=_positive, metavar="N", help="sentences on a device")
     parser.add_argument("--precision", choices=("auto", "float32", "bfloat16", *precisions))
+
+
+def _add_direction(parser: Any) -> None:
+    parser.add_argument("--to", metavar="LANG", help="the target language, of a model with several")
+    parser.add_argument("--from", dest="from_", metavar="LANG", help="the source language")
 
 
 def _add_output(parser: argparse.ArgumentParser) -> None:
@@ -196,6 +203,7 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--out", required=True, metavar="FILE", help="such as report.html")
     _add_pairs(report, "--test", "in place of the runs' own test sets")
     _add_reading(report)
+    _add_direction(report)
     report.add_argument("--limit", type=_positive, metavar="N", help="only the first N test lines")
 
     evaluate = command("evaluate", "Translate a test set and score it.")
@@ -227,8 +235,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_pairs(text, "--pairs", "translated already")
     text.add_argument("--input", type=_file, metavar="FILE", help="for the model to translate")
     _add_reading(text)
+    _add_direction(text)
     shortlist.add_argument(
-        "--frequent", type=_positive, metavar="N", help="always allowed; default: a 16th of all"
+        "--frequent", type=_positive, metavar="N", help="always allowed; default: a quarter of all"
     )
     shortlist.add_argument(
         "--candidates", type=_positive, default=100, metavar="K", help="of each source piece"
@@ -250,7 +259,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_data(distill, "your own data, in place of the teacher's")
     _add_json(distill)
 
-    bring = command("import", "Make a model folder from a Marian or T5 model of Hugging Face.")
+    bring = command("import", "Make a model folder from a Marian, T5, mT5, NLLB or M2M-100 model.")
     bring.add_argument("source", metavar="NAME_OR_DIR", help="such as google-t5/t5-small")
     bring.add_argument("--out", required=True, metavar="MODEL", help="a new folder")
     bring.add_argument("--langs", nargs=2, metavar=("SRC", "TGT"), help="language codes")

@@ -36,13 +36,6 @@ def keep_freed_memory() -> None:
             mallopt(_M_ARENA_MAX, 1)
 
 
-def return_freed_memory() -> None:
-    """Kept memory fragments, and would grow with a long input if it were never given back."""
-    if sys.platform == "linux":
-        with contextlib.suppress(AttributeError):
-            ctypes.CDLL(None).malloc_trim(0)
-
-
 @contextlib.contextmanager
 def unwinding_on_signals() -> Iterator[None]:
     """By default SIGTERM and SIGHUP end Python on the spot, and half-written files would stay."""

@@ -7,16 +7,14 @@ keep the old behaviour.
 import dataclasses
 import operator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator
-
+from t2t_jax.config.corpora import NAME, CorpusConfig, DevSetConfig, FilesConfig, Langs, dev_name
 from t2t_jax.config.rules import Rule, rule_of
 from t2t_jax.config.values import checked, setting
 from t2t_jax.errors import UserError
 
 PrecisionChoice = Literal["auto", "float32", "bfloat16"]
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
 
 class _Section:
@@ -28,22 +26,6 @@ class _Section:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CorpusConfig:
-    """An entry of `data.corpora`. What it leaves empty comes from `data`."""
-
-    files: Names = ()
-    weight: float = 1.0
-    columns: tuple[str, ...] = ()
-    encoding: str = ""
-
-    def __post_init__(self) -> None:
-        if len(self.files) not in (1, 2) or len(self.columns) not in (0, 2):
-            raise UserError("Each of data.corpora takes one or two files, and two columns if any.")
-        if not self.weight > 0:
-            raise UserError(f"A weight in data.corpora is {self.weight}, but it must be above 0.")
-
-
-@dataclass(frozen=True, kw_only=True)
 class DataConfig(_Section):
     dataset: str = setting(
         "", "`demo`, `multi30k`, `tfds:NAME` or `hf:wmt/wmt14`. Empty for your own files."
@@ -51,9 +33,25 @@ class DataConfig(_Section):
     langs: tuple[str, ...] = setting((), "Source and target language codes.")
     train: tuple[str, ...] = setting((), "Two parallel files to train on, or one with both sides.")
     corpora: tuple[CorpusConfig, ...] = setting(
-        (), "Several corpora in place of `train`: `files`, and `weight`, `columns`, `encoding`."
+        (),
+        "Several corpora in place of `train`. Each has `files`, and may have `weight`, `langs`, "
+        "`dev`, `test`, `columns` and `encoding`.",
+    )
+    both_directions: bool = setting(False, "Also train on the reverse of each language pair.")
+    pair_temperature: float = setting(
+        5.0,
+        "A direction's share of the batches is as its size to the power of 1 / this.",
+        above=0.1,
+    )
+    pairs: tuple[tuple[str, str], ...] = setting(
+        (), "The directions that a model with language tags has learned. Training fills it in."
     )
     dev: tuple[str, ...] = setting((), "The file or files to validate on.")
+    dev_sets: tuple[DevSetConfig, ...] = setting(
+        (),
+        "More sets to validate on. Each has a `name` and `files`, and may have `langs`, `columns` "
+        "and `encoding`.",
+    )
     test: tuple[str, ...] = setting((), "The file or files that `t2t evaluate` scores.")
     columns: tuple[str, ...] = setting((), "Headers, keys or numbers of source and target.")
     encoding: str = setting("", "Of those files that are not UTF-8 and have no byte-order mark.")
@@ -109,6 +107,44 @@ class DataConfig(_Section):
         name = self.dataset
         if name not in ("", "demo", "multi30k") and not name.startswith(("tfds:", "hf:")):
             raise UserError(f"data.dataset is {name!r}; choose demo, multi30k, tfds:… or hf:….")
+        if self.corpora or self.train or self.dataset:
+            self._check_directions()
+
+    @property
+    def directions(self) -> list[Langs]:
+        """Those to train in, with `langs` first. Text that names no languages has one, `()`."""
+        found = [self.langs_of(corpus) for corpus in self.corpora] or [self.langs]
+        found.sort(key=lambda langs: langs != self.langs)
+        ways = (1, -1) if self.both_directions else (1,)
+        return list(dict.fromkeys(langs[::way] for langs in found for way in ways))
+
+    @property
+    def files(self) -> list[str]:
+        """Every path in these settings."""
+        own = [(*c.files, *c.dev, *c.test) for c in self.corpora] + [x.files for x in self.dev_sets]
+        return [*self.train, *self.dev, *self.test, *(path for paths in own for path in paths)]
+
+    def langs_of(self, entry: FilesConfig) -> Langs:
+        """A language that is spelled as `pt_BR` and as `pt-br` gets its first spelling."""
+        codes = [*self.langs, *(code for c in self.corpora for code in c.langs), *entry.langs]
+        keys = [code.lower().replace("_", "-") for code in codes]
+        own = (codes[keys.index(code.lower().replace("_", "-"))] for code in entry.langs)
+        return tuple(own) or self.langs
+
+    def _check_directions(self) -> None:
+        directions = self.directions
+        if () in directions and (self.both_directions or directions[1:]):
+            raise UserError(
+                "To train in several directions, give each corpus its `langs`, or set data.langs."
+            )
+        codes = (code for langs in directions for code in langs if directions[1:])
+        if odd := next((code for code in codes if not NAME.fullmatch(code)), None):
+            raise UserError(f"{odd[:50]!r} is not a language code, such as de or pt-BR.")
+        names = [dev_name(langs, len(directions)) for langs in directions]
+        for entry in self.dev_sets:
+            if entry.name in names:
+                raise UserError(f"Two validation sets have the name {entry.name}. Rename one.")
+            names.append(entry.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,8 +201,8 @@ class ModelConfig(_Section):
         "post", "Normalise after each residual sum, as in the paper, or before each sublayer."
     )
     norm_epsilon: float = setting(1e-6, "Added to the variance when normalising.", above=0)
-    positions: Literal["sinusoidal", "learned", "relative", "rotary"] = setting(
-        "sinusoidal", "How the model knows the order of tokens."
+    positions: Literal["sinusoidal", "learned", "relative", "rotary", "fairseq"] = setting(
+        "sinusoidal", "How the model knows the order of tokens. `fairseq` is NLLB's sinusoids."
     )
     max_positions: int = setting(
         512, "Size of the table of learned positions. Later ones share its last row.", at_least=2
@@ -183,6 +219,9 @@ class ModelConfig(_Section):
         False, "In bfloat16 on a GPU, train with cuDNN's attention kernel in place of ours."
     )
     # The settings from here on describe the ways in which imported models depart from the paper.
+    tie_inputs: bool = setting(
+        False, "Without `tie_embeddings`, source and target still share one."
+    )
     attention_bias: bool = setting(False, "Biases in the projections of attention.")
     feed_forward_bias: bool = setting(True, "Biases in the feed-forward layers.")
     logit_bias: bool = setting(False, "A bias for each piece, added before the softmax.")
@@ -194,6 +233,7 @@ class ModelConfig(_Section):
     start_token: int | None = setting(
         None, "The piece whose embedding starts the decoder; null is a zero vector.", at_least=0
     )
+    licence: str = setting("", "Of the imported weights that this model has, or started from.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -247,6 +287,15 @@ class TrainConfig(_Section):
     freeze: tuple[str, ...] = setting(
         (), "Parts that keep their weights: `embeddings`, `encoder`, `decoder/layers_0`, …"
     )
+    lora_rank: int | None = setting(
+        None, "Train only two matrices of this rank beside each projection (LoRA).", at_least=1
+    )
+    lora_alpha: float = setting(
+        256.0, "Their product counts α / rank times. This α suits the rate of `finetune`.", above=0
+    )
+    keep_decoder_layers: int | None = setting(
+        None, "Take only so many of the initial model's decoder layers, evenly spaced.", at_least=1
+    )
     add_characters: int | None = setting(
         None,
         "An imported vocabulary gets each character that it lacks and so many sentences hold.",
@@ -260,7 +309,7 @@ class TrainConfig(_Section):
         None, "Slots in a packed row; null fits the longest sentence.", at_least=2
     )
     accumulate: int | None = setting(
-        None, "Microbatches in an update; null is the fewest expected to fit in memory.", at_least=1
+        None, "Microbatches in an update; null chooses by the memory.", at_least=1
     )
     remat: bool = setting(False, "Recompute each layer in the backward pass, to save memory.")
     precision: PrecisionChoice = setting(
@@ -273,14 +322,19 @@ class TrainConfig(_Section):
         None, "Peak rate; null is the paper's (d_model × warmup_steps)^-0.5.", above=0
     )
     warmup_steps: int = setting(4000, "Steps over which the rate rises to its peak.", at_least=1)
-    schedule: Literal["inverse_sqrt", "to_zero"] = setting(
-        "inverse_sqrt", "The paper's decay, or the peak for half the run and then a linear fall."
+    schedule: Literal["inverse_sqrt", "to_zero", "cosine", "constant"] = setting(
+        "inverse_sqrt",
+        "What follows the warm-up. `to_zero` holds the peak for half the run, then falls evenly.",
     )
     schedule_steps: int | None = setting(
-        None, "Where `to_zero` would end, if `minutes` cut the run short of that.", at_least=1
+        None, "Where the schedule would end, if `minutes` cut the run short of that.", at_least=1
     )
-    optimizer: Literal["adam", "muon"] = setting(
-        "adam", "`muon` updates the layers' matrices with Muon, and all else with Adam."
+    hold_steps: int = setting(
+        0, "`cosine` does not fall before this step. `minutes` sets it to those timed.", at_least=0
+    )
+    optimizer: Literal["adam", "muon", "schedule_free"] = setting(
+        "adam",
+        "`muon` leaves embeddings and vectors to Adam. `schedule_free` suits a `constant` rate.",
     )
     quick_muon: bool = setting(
         False, "Muon makes three Newton-Schulz steps, not five. It pays with small batches."
@@ -288,7 +342,10 @@ class TrainConfig(_Section):
     weight_decay: float = setting(
         0.0, "Each step shrinks every matrix by this times the rate.", at_least=0
     )
-    adam_beta1: float = setting(0.9, "Adam's β1, and Muon's momentum.", at_least=0, below=1)
+    clip_norm: float | None = setting(
+        None, "A gradient with a larger norm is scaled down to this; null is never.", above=0
+    )
+    adam_beta1: float = setting(0.9, "Adam's β1, and the others' momentum.", at_least=0, below=1)
     adam_beta2: float = setting(0.98, "Adam's β2.", at_least=0, below=1)
     adam_epsilon: float = setting(1e-9, "Adam's ε.", above=0)
     label_smoothing: float = setting(
@@ -296,6 +353,15 @@ class TrainConfig(_Section):
     )
     r_drop: float = setting(
         0.0, "R-Drop's α: each batch passes twice, and the two must agree. 0 is off.", at_least=0
+    )
+    simcut: float = setting(
+        0.0, "SimCut's α: a pass without 5% of the tokens must agree. 0 is off.", at_least=0
+    )
+    both_directions_first: bool = setting(
+        False, "In the first half of the run, every other row is translated backwards."
+    )
+    trackers: tuple[Literal["mlflow", "wandb"], ...] = setting(
+        (), "Services that also get the metrics: `mlflow`, `wandb`."
     )
     log_every: int = setting(100, "Steps between lines of `metrics.jsonl`.", at_least=1)
     profile: bool = setting(False, "Trace a few steps, for TensorBoard's profiler or Perfetto.")
@@ -311,6 +377,9 @@ class TrainConfig(_Section):
     validate_sentences: int | None = setting(
         None, "Validate on only the first so many sentences.", at_least=1
     )
+    best_by: Literal["first", "mean"] = setting(
+        "first", "With several validation sets, what decides the best weights and `patience`."
+    )
     average_last: int = setting(5, "Checkpoints averaged into the final model.", at_least=1)
     patience: int | None = setting(
         None, "Stop after this many validations without a new best BLEU.", at_least=1
@@ -320,6 +389,10 @@ class TrainConfig(_Section):
         super().__post_init__()
         if self.steps is None and self.minutes is None:
             raise UserError("Set train.steps (--steps) or train.minutes (--minutes).")
+        if self.r_drop and self.simcut:
+            raise UserError("Set train.r_drop or train.simcut, not both.")
+        if self.lora_rank and self.optimizer == "muon":
+            raise UserError("Muon does not suit train.lora_rank. Set train.optimizer=adam.")
         if self.row_length and self.batch_tokens < self.row_length:
             raise UserError(
                 f"train.batch_tokens ({self.batch_tokens}) must be at least "
@@ -356,6 +429,12 @@ class DecodeConfig(_Section):
     top_p: float | None = setting(
         None, "Sample among the fewest pieces with this much probability.", above=0, at_most=1
     )
+    mbr: int = setting(
+        0,
+        "Draw so many samples, and take the one most like the others by chrF; 0 is off.",
+        at_least=0,
+        at_most=256,
+    )
     seed: int = setting(1, "Seed of sampling.", at_least=0, below=2**32)
     batch_size: int | None = setting(
         None,
@@ -368,7 +447,7 @@ class DecodeConfig(_Section):
 
     @property
     def samples(self) -> bool:
-        return (self.temperature, self.top_k, self.top_p) != (None, None, None)
+        return any((self.temperature, self.top_k, self.top_p, self.mbr))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,7 +47,11 @@ def _adapter(item: dataclasses.Field[Any], kind: Any) -> pydantic.TypeAdapter[An
 def _allowed(item: dataclasses.Field[Any], kind: Any) -> str:
     if get_origin(kind) is Literal:
         return f"one of {', '.join(get_args(kind))}"
+    if item.name == "trackers":
+        return "a list of mlflow and wandb, such as [mlflow]"
+    if item.name == "dev_sets":
+        return "a list such as [{name: news, files: [a.en, a.de], langs: [en, de]}]"
     if item.name == "corpora":
-        return "a list such as [{files: [a.en, a.de], weight: 2, columns: [1, 2], encoding: utf-8}]"
+        return "a list such as [{files: [a.en, a.de], langs: [en, de], weight: 2, columns: [1, 2]}]"
     bounds = (f"{name.replace('_', ' ')} {x}" for name, x in item.metadata["bounds"].items())
     return f"{_KINDS.get(kind, 'a list, such as [a, b]')} {' and '.join(bounds)}".strip()

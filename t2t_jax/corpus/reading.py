@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from t2t_jax.config import DataConfig
+from t2t_jax.config import DataConfig, Langs
 from t2t_jax.corpus.formats import catalog, markup, objects, parallel, separated, termbase, workbook
 from t2t_jax.corpus.formats.base import File, Record
 from t2t_jax.errors import UserError
@@ -55,10 +55,18 @@ class Corpus(NamedTuple):
     encoding: str = ""
     weight: float = 1.0
     of_terms: bool = False  # It is a glossary, whose rows may have no target.
+    backwards: bool = False  # Its records have their sides swapped. `langs` stays as in the files.
 
     @classmethod
     def of(cls, paths: tuple[PathLike, ...], data: DataConfig) -> "Corpus":
-        return cls(paths, data.langs, data.columns, data.encoding)
+        return cls(paths, data.directions[0], data.columns, data.encoding)
+
+    @property
+    def direction(self) -> Langs:
+        return self.langs[::-1] if self.backwards else self.langs
+
+    def reverse(self) -> "Corpus":
+        return self._replace(backwards=not self.backwards)
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.paths))
@@ -68,6 +76,8 @@ class Corpus(NamedTuple):
         count, damaged, first = 0, 0, ""
         for record in self._read():
             count += 1
+            if self.backwards:
+                record = record._replace(source=record.target, target=record.source)
             if is_damaged(record.source) or is_damaged(record.target):
                 damaged, first = damaged + 1, first or self._damaged_place(record)
                 record = record._replace(fault="damaged")
@@ -121,7 +131,7 @@ class Corpus(NamedTuple):
         return f"{self.paths[side % len(self.paths)]}, line {record.number:,}"
 
     def _damaged_place(self, record: Record) -> str:
-        return self.place(record, side=not is_damaged(record.source))
+        return self.place(record, side=is_damaged(record.source) == self.backwards)
 
     def _read(self) -> Iterator[Record]:
         zipped = files.sides_in_zip(self.paths[0], self.langs) if len(self.paths) == 1 else []

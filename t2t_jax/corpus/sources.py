@@ -3,7 +3,8 @@
 from typing import Literal, Protocol
 
 from t2t_jax import storage
-from t2t_jax.config import DataConfig
+from t2t_jax.config import DataConfig, Langs
+from t2t_jax.config.corpora import FilesConfig
 from t2t_jax.corpus.datasets import demo, download, hub, multi30k, tfds
 from t2t_jax.corpus.datasets.splits import Splits, slug, text_folder
 from t2t_jax.corpus.reading import Corpus
@@ -29,14 +30,61 @@ def given_files(data: DataConfig) -> Splits:
     """The files that the user named. `train` is empty if a data set is named in their place."""
     if not (data.train or data.corpora or data.dataset):
         raise UserError("There is no training data. Give --train FILE, or --train SOURCE TARGET.")
-    train = [
-        Corpus(
-            c.files, data.langs, c.columns or data.columns, c.encoding or data.encoding, c.weight
-        )
-        for c in data.corpora
-    ]
-    dev, test = (Corpus.of(paths, data) if paths else None for paths in (data.dev, data.test))
+    train = [_corpus(c.files, c, data)._replace(weight=c.weight) for c in data.corpora]
+    dev, test = (_given_set(data, split, data.directions[0]) for split in ("dev", "test"))
     return Splits([Corpus.of(data.train, data)] if data.train else train, dev, test)
+
+
+def dev_sets(data: DataConfig) -> dict[str, Corpus]:
+    """Those of `data.dev_sets`, by name."""
+    return {entry.name: _corpus(entry.files, entry, data) for entry in data.dev_sets}
+
+
+def by_direction(splits: Splits, data: DataConfig) -> dict[Langs, Splits]:
+    """Each direction's share of `splits`. One without a dev or test set gets its opposite's."""
+    first, *others = data.directions
+    if not others:
+        return {first: splits}
+
+    def named(corpus: Corpus) -> Corpus:
+        return corpus._replace(langs=corpus.langs or first)  # A data set's files name none.
+
+    def own_set(split: str, langs: Langs) -> Corpus | None:
+        corpus = getattr(splits, split) if langs == first else _given_set(data, split, langs)
+        return corpus and named(corpus)
+
+    def any_set(split: str, langs: Langs) -> Corpus | None:
+        opposite = own_set(split, langs[::-1])
+        return own_set(split, langs) or (opposite and opposite.reverse())
+
+    train = list(map(named, splits.train))
+    train += [corpus.reverse() for corpus in train if data.both_directions]
+    return {
+        langs: Splits(
+            [corpus for corpus in train if corpus.direction == langs],
+            any_set("dev", langs),
+            any_set("test", langs),
+        )
+        for langs in data.directions
+    }
+
+
+def _corpus(paths: tuple[str, ...], entry: FilesConfig, data: DataConfig) -> Corpus:
+    langs = data.langs_of(entry) or data.directions[0]
+    return Corpus(paths, langs, entry.columns or data.columns, entry.encoding or data.encoding)
+
+
+def _given_set(data: DataConfig, split: str, langs: Langs) -> Corpus | None:
+    """`data.dev` and `data.test` are the first direction's, and go before its corpora's own."""
+    if getattr(data, split) and langs == data.directions[0]:
+        return Corpus.of(getattr(data, split), data)
+    own = [c for c in data.corpora if getattr(c, split) and data.langs_of(c) == langs]
+    if own[1:]:
+        raise UserError(
+            f"Several of data.corpora have a {split} set for {'-'.join(langs) or 'one direction'}. "
+            "Keep one. data.dev_sets takes more sets to validate on."
+        )
+    return _corpus(getattr(own[0], split), own[0], data) if own else None
 
 
 def fetch(data: DataConfig) -> Splits:
@@ -50,8 +98,9 @@ def fetch(data: DataConfig) -> Splits:
 
 def check_files(data: DataConfig) -> None:
     """Reads the first pair of each file that the user named."""
-    given = given_files(data)
-    for corpus in filter(None, (*given.train, given.dev, given.test)):
+    each = by_direction(given_files(data), data).values()
+    given = [corpus for own in each for corpus in (*own.train, own.dev, own.test)]
+    for corpus in filter(None, (*given, *dev_sets(data).values())):
         next(corpus.records())
 
 

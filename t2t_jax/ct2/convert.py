@@ -14,7 +14,7 @@ from t2t_jax.data.shortlist import Shortlist
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.passes import aligning_layer
 from t2t_jax.errors import require_extra
-from t2t_jax.model.positions import sinusoids
+from t2t_jax.model.positions import SINUSOIDS
 from t2t_jax.model.transformer import TABLES
 
 NAME = "CTranslate2"
@@ -93,7 +93,10 @@ def write(
 
 def _without_paths(config: Config) -> Config:
     """An export may be published, and must not tell where its author keeps files."""
-    values: dict[str, Any] = {f"data.{key}": () for key in ("train", "corpora", "dev", "test")}
+    keys = "train", "corpora", "dev", "dev_sets", "test"
+    values: dict[str, Any] = {f"data.{key}": () for key in keys}
+    if config.data.directions[1:]:  # It has no usual direction, and must not get one.
+        values |= {"data.langs": (), "data.both_directions": False}
     values |= {} if config.vocab.is_learned else {"vocab.type": "inherited"}
     return config.with_values(values | {"train.init": ""})
 
@@ -114,6 +117,8 @@ def _vocabulary_map(shortlist: Shortlist, pieces: list[str]) -> str:
 def usage(saved: SavedModel, vocabulary: Vocabulary) -> str:
     source, target = _files(vocabulary)
     prefix = [vocabulary.piece(token) for token in vocabulary.prefix]
+    tag = [vocabulary.piece(token) for token in vocabulary.start]
+    start, rest = (f"target_prefix=[{tag!r}] * len(lines), ", "[1:]") if tag else ("", "")
     return f"""import ctranslate2
 import sentencepiece
 
@@ -121,8 +126,8 @@ source = sentencepiece.SentencePieceProcessor(f"{{folder}}/{source}")
 target = sentencepiece.SentencePieceProcessor(f"{{folder}}/{target}")
 pieces = [{f"{prefix!r} + " if prefix else ""}source.encode(line, out_type=str) for line in lines]
 translator = ctranslate2.Translator(folder)
-results = translator.translate_batch(pieces, beam_size={saved.config.decode.beam})
-translations = [target.decode(result.hypotheses[0]).replace("▁", " ") for result in results]"""
+results = translator.translate_batch(pieces, {start}beam_size={saved.config.decode.beam})
+translations = [target.decode(x.hypotheses[0]{rest}).replace("▁", " ") for x in results]"""
 
 
 def _files(vocabulary: Vocabulary) -> tuple[str, str]:
@@ -157,8 +162,9 @@ def _position_table(params: Params, c: ModelConfig) -> Float[np.ndarray, "positi
     positions = np.arange(POSITIONS)
     if c.positions == "learned":
         return params["positions"]["table"].take(positions, axis=0, mode="clip")
-    table = np.asarray(sinusoids(positions, c.d_model))  # type: ignore[arg-type]
-    return table if c.positions == "sinusoidal" else np.zeros_like(table)
+    if c.positions in SINUSOIDS:
+        return np.asarray(SINUSOIDS[c.positions](positions, c.d_model))  # type: ignore[arg-type]
+    return np.zeros((POSITIONS, c.d_model), np.float32)
 
 
 def _set_attention(spec: Any, layer: Params, kind: str, c: ModelConfig) -> None:

@@ -34,6 +34,8 @@ def require_offered(options: Mapping[str, Any]) -> None:
     for name in ("temperature", "top_k", "top_p"):
         if options.get(name) is not None:
             refuse(f"sampling ({name}, --{name.replace('_', '-')})")
+    if options.get("mbr"):
+        refuse("minimum Bayes risk decoding (mbr, --mbr)")
     if options.get("patience") == 0:
         refuse("the exact rule for stopping (--patience 0)")
     if (options.get("precision") or "auto") not in _TYPES:
@@ -66,9 +68,10 @@ class CTranslate2Engine:
         seeds: Any = None,
         avoid: int = -1,
         terms: Any = None,
+        first: int | None = None,
     ) -> list[list[Output]]:
         """`avoid` can only be the unknown piece. The translator refuses seeds and terms earlier."""
-        starts = prefixes or [()] * len(sources)
+        starts = prefixes or [() if first is None else (first,)] * len(sources)
         both = zip(sources, starts, strict=True)
         limits = [min(1 + max(map(len, x)) + config.extra_length, POSITIONS) for x in both]
         enough = max(keep, math.ceil((config.patience or 1) * config.beam))
@@ -76,7 +79,7 @@ class CTranslate2Engine:
         def run(group: Group) -> Iterator[tuple[int, list[Output]]]:
             results = self._translator.translate_batch(
                 self._spelled(sources, group),
-                self._spelled(prefixes, group) if prefixes else None,
+                self._spelled(starts, group) if any(starts) else None,
                 beam_size=config.beam,
                 patience=enough / config.beam,
                 num_hypotheses=min(enough, config.beam),

@@ -15,6 +15,7 @@ from numpy.random import Generator
 from t2t_jax.config import DataConfig
 from t2t_jax.data.batches import Batches
 from t2t_jax.data.cleaning import EncodedPair, encode_pairs
+from t2t_jax.data.mixing import Mix
 from t2t_jax.data.prepared import Prepared
 from t2t_jax.data.store import Sentences
 from t2t_jax.data.tokens import Batch, Tokens
@@ -111,8 +112,14 @@ def some_in_capitals(pairs: Iterable[Pair]) -> Iterator[Pair]:
 def training_batches(
     prepared: Prepared, data: DataConfig, rows: int, row_length: int, seed: int
 ) -> Batches:
-    plain = prepared.source, prepared.target, rows, row_length, seed
-    return AugmentedBatches(*plain, prepared.vocabulary, data) if data.augment else Batches(*plain)
+    plain, sizes = (
+        (prepared.source, prepared.target, rows, row_length, seed),
+        prepared.summary.directions,
+    )
+    mix = Mix([*sizes.values()], data.pair_temperature) if sizes else None
+    if not data.augment:
+        return Batches(*plain, mix)
+    return AugmentedBatches(*plain, prepared.vocabulary.directed(data.directions[0]), data, mix)
 
 
 class AugmentedBatches(Batches):
@@ -131,8 +138,9 @@ class AugmentedBatches(Batches):
         seed: int,
         vocabulary: Vocabulary,
         data: DataConfig,
+        mix: Mix | None = None,
     ) -> None:
-        super().__init__(source, target, rows, row_length, seed)
+        super().__init__(source, target, rows, row_length, seed, mix)
         self._vocabulary, self._data = vocabulary, data
 
     def at(self, step: int, wanted: Int[np.ndarray, " rows"]) -> Batch:
@@ -161,7 +169,9 @@ class AugmentedBatches(Batches):
     ) -> list[EncodedPair]:
         """Of each pair, the variant if there is room for it, and otherwise the pair as it was."""
         kept, room = [], (self._row_length, self._row_length)
-        for pair, variant in zip(plain, varied, strict=True):
+        m, n = len(self._vocabulary.prefix), len(self._vocabulary.start)
+        for pair, (source, target) in zip(plain, varied, strict=True):
+            variant = pair[0][:m] + source[m:], pair[1][:n] + target[n:]  # It keeps its own tags.
             # The unknown piece has lost its text, and a model should not be taught to write it.
             is_known = all(self._vocabulary.unknown not in ids for ids in (*pair, *variant))
             for choice in (variant, pair) if is_known else (pair,):

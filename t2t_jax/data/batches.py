@@ -3,19 +3,31 @@
 import numpy as np
 from jaxtyping import Int
 
+from t2t_jax.data.mixing import Mix, Mixed
 from t2t_jax.data.packing import pack
 from t2t_jax.data.store import Sentences
 from t2t_jax.data.tokens import Batch, Tokens
 
 
 class Batches:
-    """Each epoch deals the same packed rows, in a new order, to the same number of steps."""
+    """Each epoch deals the same packed rows, in a new order, to the same number of steps.
+
+    With a `mix`, an epoch has as many rows, but more of them from the small directions.
+    """
 
     def __init__(
-        self, source: Sentences, target: Sentences, rows: int, row_length: int, seed: int
+        self,
+        source: Sentences,
+        target: Sentences,
+        rows: int,
+        row_length: int,
+        seed: int,
+        mix: Mix | None = None,
     ) -> None:
         self._sides, self._row_length, self._seed = (source, target), row_length, seed
-        self._rows = pack(np.stack([source.lengths, target.lengths], axis=1), row_length, seed)
+        lengths = np.stack([source.lengths, target.lengths], axis=1)
+        self._mixed = mix and Mixed(lengths, row_length, seed, mix)
+        self._rows = self._mixed.rows if self._mixed else pack(lengths, row_length, seed)
         self._row_count = len(self._rows.bounds) - 1
         self._shuffled: tuple[int, Int[np.ndarray, " rows"]] | None = None
         self.steps_per_epoch = -(-self._row_count // rows)
@@ -40,8 +52,16 @@ class Batches:
     def _order(self, epoch: int) -> Int[np.ndarray, " rows"]:
         if self._shuffled is None or self._shuffled[0] != epoch:
             order = np.random.default_rng([self._seed, epoch, 1]).permutation(self._row_count)
-            self._shuffled = epoch, order
+            self._shuffled = epoch, self._mixed.drawn(epoch)[order] if self._mixed else order
         return self._shuffled[1]
+
+
+def half_backwards(batch: Batch) -> Batch:
+    """Swaps the sides of every other row. No tag is needed, since a source shows its language."""
+    odd = batch.row[:, None] % 2 == 1
+    source, target = np.array(batch.source), np.array(batch.target)
+    sides = np.where(odd, target, source), np.where(odd, source, target)
+    return Batch(Tokens(*sides[0]), Tokens(*sides[1]), batch.row)
 
 
 def one_per_row(sentences: Sentences, rows: int, length: int) -> Tokens:

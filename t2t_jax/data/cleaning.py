@@ -66,7 +66,8 @@ def encode_pairs(pairs: Iterable[Pair], vocabulary: Vocabulary, mask: bool) -> l
     seen = [placeholders.mask_pair(*pair) if mask else pair for pair in pairs]
     sources = vocabulary.encode([source for source, _ in seen])
     targets = vocabulary.encode([target for _, target in seen], target=True)
-    return list(zip(map(vocabulary.with_prefix, sources), targets, strict=True))
+    both = zip(sources, targets, strict=True)
+    return [(vocabulary.with_prefix(s), [*vocabulary.start, *t]) for s, t in both]
 
 
 def text_fault(source: str, target: str, data: DataConfig) -> str:
@@ -78,9 +79,11 @@ def text_fault(source: str, target: str, data: DataConfig) -> str:
     return ""
 
 
-def length_fault(pair: EncodedPair, prefix: int, data: DataConfig) -> str:
+def length_fault(pair: EncodedPair, vocabulary: Vocabulary, data: DataConfig) -> str:
     """Lengths are in pieces, which mean the same with and without spaces between words."""
-    shorter, longer = sorted((len(pair[0]) - prefix, len(pair[1])))
+    shorter, longer = sorted(
+        (len(pair[0]) - len(vocabulary.prefix), len(pair[1]) - len(vocabulary.start))
+    )
     if data.drop_blank and not shorter:  # A vocabulary from elsewhere may normalise a line away.
         return "blank"
     if data.max_length and max(map(len, pair)) + 1 > data.max_length:

@@ -28,6 +28,8 @@ class Numbering:
     prefix: list[int]  # Goes before every source.
     hidden: list[int]  # The model may write these, as it was trained to, but they are not text.
     banned: list[int]
+    tags: dict[str, int] = dataclasses.field(default_factory=dict)  # By language.
+    tags_both_sides: bool = False
 
 
 class ImportedVocabulary(Vocabulary):
@@ -43,6 +45,7 @@ class ImportedVocabulary(Vocabulary):
         self._hidden = set(self._numbering.hidden)
         self.size, self.eos = len(self._numbering.pieces), self._numbering.eos
         self.unknown, self.prefix = self._numbering.unknown, tuple(self._numbering.prefix)
+        self.tags, self.tags_both_sides = self._numbering.tags, self._numbering.tags_both_sides
 
     @classmethod
     def build(cls, source: bytes, target: bytes, numbering: Numbering) -> Self:
@@ -58,6 +61,16 @@ class ImportedVocabulary(Vocabulary):
         pieces = [*self._numbering.pieces, *characters]
         source, target = (_with_pieces(side.serialized, characters) for side in self._sides)
         return self.build(source, target, dataclasses.replace(self._numbering, pieces=pieces))
+
+    def with_tags(self, codes: Sequence[str]) -> Self:
+        old, tokens = self._numbering, range(self.size, self.size + len(codes))
+        new = dataclasses.replace(
+            old,
+            pieces=[*old.pieces, *(f">>{code}<<" for code in codes)],
+            banned=[*old.banned, *tokens],
+            tags=old.tags | dict(zip(codes, tokens, strict=True)),
+        )
+        return self.build(*self.sentencepiece_models(), new)
 
     def encode(self, texts: Sequence[str], target: bool = False) -> list[list[int]]:
         cut = self._sides[target].cut(texts)

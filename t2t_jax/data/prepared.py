@@ -7,6 +7,7 @@ from pathlib import Path
 from etils import epath
 
 from t2t_jax import storage
+from t2t_jax.config import DataConfig, Langs
 from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.store import Sentences
 from t2t_jax.data.vocab import Vocabulary
@@ -30,6 +31,8 @@ class Summary:
     fingerprint: str  # Of the training text that was kept, to recognise it when a run resumes.
     examples: dict[str, str] = field(default_factory=dict)  # The first pair of each `dropped`.
     warnings: list[str] = field(default_factory=list)
+    # If there are several, the number of stored pairs of each, in the order of the store.
+    directions: dict[str, int] = field(default_factory=dict)
 
     def describe(self) -> str:
         lines = [f"Read {self.pairs_read:,} pairs and kept {self.pairs_kept:,}."]
@@ -38,6 +41,7 @@ class Summary:
             lines.append(f"  dropped as {reason}: {count:,}{example}")
         if self.pairs_held_out:
             lines.append(f"  set aside for dev and test: {self.pairs_held_out:,}")
+        lines += [f"  to train on in {name}: {size:,}" for name, size in self.directions.items()]
         return "\n".join(lines)
 
 
@@ -48,6 +52,11 @@ class Prepared:
     vocabulary: Vocabulary
     source: Sentences
     target: Sentences
+
+
+def set_name(split: str, langs: Langs, data: DataConfig) -> str:
+    """Of a direction's dev or test set, for `read_split`."""
+    return split if langs == data.directions[0] else f"{split}.{'-'.join(langs)}"
 
 
 def split_files(folder: PathLike, split: str) -> list[epath.Path]:

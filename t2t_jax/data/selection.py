@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2t_jax.config import DataConfig
+from t2t_jax.config import DataConfig, Langs
+from t2t_jax.corpus import sources
 from t2t_jax.corpus.formats.base import Record
 from t2t_jax.corpus.reading import Corpus
 from t2t_jax.corpus.sources import Splits
@@ -29,6 +30,39 @@ class Kept(NamedTuple):
     pieces: cleaning.EncodedPair
 
 
+class Part(NamedTuple):
+    """The text of one direction."""
+
+    langs: Langs
+    splits: Splits
+    count: int  # type: ignore[assignment]
+    held_out: dict[str, str]  # The split that each of these sentences goes to.
+    # Its opposite comes earlier. Both hold out the same sentences, which here are the targets.
+    is_mirror: bool
+
+    def holds_out(self, source: str, target: str) -> bool:
+        return (target if self.is_mirror else source) in self.held_out
+
+
+def parts(data: DataConfig) -> list[Part]:
+    found: dict[Langs, Part] = {}
+    for langs, splits in sources.by_direction(sources.fetch(data), data).items():
+        count, opposite = sum(corpus.survey()[0] for corpus in splits.train), found.get(langs[::-1])
+        held_out = opposite.held_out if opposite else _hold_out(splits, count, data)
+        found[langs] = Part(langs, splits, count, held_out, opposite is not None)
+    return list(found.values())
+
+
+def training_sample(parts: list[Part], size: int, data: DataConfig, stream: int) -> Iterator[Pair]:
+    """Of the pairs that are not held out. Directions have the shares that they have in training."""
+    weights = [part.count ** (1 / data.pair_temperature) for part in parts]
+    for part, weight in zip(parts, weights, strict=True):
+        own = sample(
+            part.splits.train, part.count, round(size * weight / sum(weights)), data, stream
+        )
+        yield from (pair for pair in own if not part.holds_out(*pair))
+
+
 def read(corpora: list[Corpus]) -> Iterator[Read]:
     return ((corpus, record) for corpus in corpora for record in corpus.records())
 
@@ -41,7 +75,7 @@ def kept(
         texts = ((record.source, record.target) for _, record in block)
         encoded, fit = cleaning.encode_pairs(texts, vocabulary, data.mask_placeholders), []
         for (corpus, record), pieces in zip(block, encoded, strict=True):
-            if fault := cleaning.length_fault(pieces, len(vocabulary.prefix), data):
+            if fault := cleaning.length_fault(pieces, vocabulary, data):
                 ledger.drop(fault, corpus.place(record), record.source, record.target)
             else:
                 fit.append(Kept(corpus, record.source, record.target, pieces))
@@ -88,7 +122,7 @@ def sample(
     return ((record.source, record.target) for _, record in _clean(records, data, Ledger(), False))
 
 
-def hold_out(splits: Splits, count: int, data: DataConfig) -> dict[str, str]:
+def _hold_out(splits: Splits, count: int, data: DataConfig) -> dict[str, str]:
     """Source sentences to keep out of training, each with the split that it goes to."""
     missing = [split for split in ("dev", "test") if getattr(splits, split) is None]
     if not missing:

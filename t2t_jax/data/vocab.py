@@ -1,5 +1,6 @@
 """The SentencePiece vocabulary that both languages share."""
 
+import copy
 import functools
 import io
 import os
@@ -10,12 +11,14 @@ from typing import Self
 
 import sentencepiece as spm
 
-from t2t_jax.config import VocabConfig
+from t2t_jax.config import Langs, VocabConfig
 from t2t_jax.errors import UserError
 from t2t_jax.progress import log
+from t2t_jax.text import languages
 from t2t_jax.text.terms import is_letter
 
 _SPACE_MARK = "\u2581"
+TARGET_TAG = re.compile(">>(.+)<<")  # As OPUS-MT writes it.
 _SPECIAL_PIECES = 3
 _BYTE_PIECES = 256
 _THREADS = min(os.cpu_count() or 1, 16)
@@ -28,6 +31,11 @@ class Vocabulary:
     exception is `word`, which has one piece for all the words that it does not know.
     """
 
+    # NLLB's sources start with their own language's tag, and its targets with theirs. Any other
+    # model reads the target's tag before the source.
+    tags_both_sides = False
+    start: tuple[int, ...] = ()  # Goes before every target.
+
     def __init__(self, serialized: bytes) -> None:
         self.serialized = serialized
         self._pieces = spm.SentencePieceProcessor()
@@ -38,7 +46,7 @@ class Vocabulary:
         self.size: int = self._pieces.get_piece_size()
         self.eos: int = self._pieces.eos_id()
         self.unknown: int = self._pieces.unk_id()
-        self.prefix: tuple[int, ...] = ()  # Only an imported model can have a task prefix.
+        self.prefix: tuple[int, ...] = ()  # Goes before every source: a task, or a language tag.
 
     @classmethod
     def learn(cls, sentences: Iterable[str], config: VocabConfig) -> Self:
@@ -74,6 +82,55 @@ class Vocabulary:
         if vocabulary.size < config.size and config.type != "char":
             log.info(f"The text has only {vocabulary.size:,} pieces, fewer than vocab.size")
         return vocabulary
+
+    @functools.cached_property
+    def tags(self) -> dict[str, int]:
+        """The piece of each language. They are control pieces, which no text is ever cut into."""
+        controls = filter(self._pieces.is_control, range(self.size))
+        return {x[1]: i for i in controls if (x := TARGET_TAG.fullmatch(self.piece(i)))}
+
+    def with_tags(self, codes: Sequence[str]) -> "Vocabulary":
+        """A copy with a new piece for each of these target languages. The others keep their ids."""
+        from sentencepiece import sentencepiece_model_pb2  # Slow to import, and seldom needed.
+
+        model = sentencepiece_model_pb2.ModelProto.FromString(self.serialized)  # type: ignore[attr-defined]
+        for code in codes:
+            if (piece := f">>{code}<<") in self._ids:
+                raise UserError(f"The text holds {piece} as a word. Take it out: we add the tags.")
+            model.pieces.add(piece=piece, type=model.SentencePiece.CONTROL)
+        return Vocabulary(model.SerializeToString())
+
+    def directed(self, langs: Langs) -> Self:
+        """The vocabulary as one direction uses it: with its tags in `prefix` and `start`."""
+        if not self.tags:
+            return self
+        if not langs:
+            raise UserError(
+                f"This model has several languages ({', '.join(self.tags)}), so name those of the "
+                "text with --langs SRC TGT."
+            )
+        other, target = copy.copy(self), self.tags[languages.one_of(langs[1], self.tags, "target")]
+        if self.tags_both_sides:
+            source = self.tags[languages.one_of(langs[0], self.tags, "source")]
+            other.prefix, other.start = (source,), (target,)
+        else:
+            task = (token for token in self.prefix if token not in self.tags.values())
+            other.prefix = (*task, target)
+        return other
+
+    def for_directions(self, directions: Sequence[Langs]) -> "Vocabulary":
+        """With the tags that it lacks for training in these directions."""
+        if self.tags_both_sides or not (self.tags or directions[1:]):
+            return self
+        targets = list(dict.fromkeys(langs[1] for langs in directions if langs))
+        found = [languages.matches(code, self.tags)[:1] for code in targets]
+        # Two targets, such as pt-BR and pt-PT, must not share the tag of pt.
+        new = [
+            code
+            for code, own in zip(targets, found, strict=True)
+            if not own or (found.count(own) > 1 and code not in self.tags)
+        ]
+        return self.with_tags(new) if new else self
 
     def encode(self, texts: Sequence[str], target: bool = False) -> list[list[int]]:
         """The ids of each text, without prefix or end token. Here both sides are cut alike."""

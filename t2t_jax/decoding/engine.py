@@ -72,11 +72,12 @@ class Engine:
         seeds: UInt32[np.ndarray, "sources 2"] | None = None,
         avoid: int = -1,
         terms: Sequence[Sequence[Term]] | None = None,
+        first: int | None = None,
     ) -> list[list[Output]]:
         """The `keep` best outputs for each source, and then the others that its beam finished.
 
-        Each holds its source's `terms`, and none holds the token `avoid`. A search with prefixes,
-        seeds or terms may need any piece, and so does without the shortlist.
+        Each starts with the token `first`, holds its source's `terms`, and lacks the token `avoid`.
+        A search with prefixes, seeds or terms may need any piece, and so has no shortlist.
         """
         work = len(sources) * config.beam * sum(x.size for x in jax.tree.leaves(self.variables))
         is_plain = prefixes is None and seeds is None
@@ -86,7 +87,7 @@ class Engine:
         searcher, eos = self._searcher(config, keep), self._special.eos
 
         def rows_of(group: Group, pieces: Int[np.ndarray, " width"] | None) -> SearchInput:
-            rows = self._rows(sources, group, avoid, pieces)
+            rows = self._rows(sources, group, avoid, first, pieces)
             if prefixes is not None:
                 ids, segments, _ = self._tokens(prefixes, group)
                 rows = rows._replace(prefix=np.where((segments > 0) & (ids != eos), ids, -1))
@@ -145,7 +146,9 @@ class Engine:
         groups = batching.groups(lengths, size or batching.USUAL_SIZE, self._layout, "usual")
         return in_order(run, list(groups), "Scoring", self._at_once)
 
-    def compile_all(self, longest: int, config: DecodeConfig, with_terms: bool = False) -> None:
+    def compile_all(
+        self, longest: int, config: DecodeConfig, first: int | None, with_terms: bool = False
+    ) -> None:
         """From now on `decode` keeps to the few shapes that are compiled here."""
         self._job = "server"
         size = batching.batch_size(self.models, config, self._layout, self._job)
@@ -153,7 +156,7 @@ class Engine:
         for rows, length in sorted(batching.server_shapes(longest, size, self._layout)):
             group = Group([], rows, length)
             pieces = None if with_terms or config.samples else self._pieces([], group)
-            empty = self._rows([], group, -1, pieces)._replace(
+            empty = self._rows([], group, -1, first, pieces)._replace(
                 seeds=np.zeros((rows, 2), np.uint32) if config.samples else None,
                 terms=Terms.of([], rows, length) if with_terms else None,
             )
@@ -184,9 +187,12 @@ class Engine:
         sources: Sequence[Ids],
         group: Group,
         avoid: int,
+        first: int | None,
         pieces: Int[np.ndarray, " width"] | None,
     ) -> SearchInput:
         rows = SearchInput(self._tokens(sources, group), np.full(group.rows, avoid, np.int32))
+        if first is not None:
+            rows = rows._replace(first=np.full(group.rows, first, np.int32))
         if pieces is None or not self._shortlist:
             return rows
         allowed = np.ones((group.rows, len(pieces)), bool)

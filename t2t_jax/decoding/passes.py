@@ -38,6 +38,8 @@ class SearchInput(NamedTuple):
     # their order and the same in all rows, and those of them that each row may write.
     pieces: Int[AnyArray, "rows width"] | None = None
     allowed: Bool[AnyArray, "rows width"] | None = None
+    # The language tag that starts each output at no cost. It is the same in all rows.
+    first: Int[AnyArray, " rows"] | None = None
 
 
 class Weights(NamedTuple):
@@ -132,10 +134,13 @@ class Searcher(NamedTuple):
             edited = edits.ban(log_probs, ids, self.special.banned, rows.avoid[0])
             if config.no_repeat:
                 edited = edits.ban_repeats(edited, tokens, position, config.no_repeat)
-            if rows.prefix is None:
-                return edited
-            wanted = jnp.take(rows.prefix, position[0], axis=1, mode="fill", fill_value=-1)
-            return edits.force(edited, log_probs, wanted)
+            if rows.prefix is not None:
+                wanted = jnp.take(rows.prefix, position[0], axis=1, mode="fill", fill_value=-1)
+                edited = edits.force(edited, log_probs, wanted)
+            if rows.first is not None:
+                only = jnp.where(ids == rows.first[0], 0, -jnp.inf)
+                edited = jnp.where(position[:, None, None] == 0, only, edited)
+            return edited
 
         draw = None
         if rows.seeds is not None:

@@ -32,7 +32,8 @@ class Scores:
 
 
 def target_language(config: Config) -> str:
-    return config.data.langs[1] if config.data.langs else DEFAULT_LANGUAGE
+    langs = config.data.directions[0]
+    return langs[1] if langs else DEFAULT_LANGUAGE
 
 
 def bleu_metric(language: str) -> BLEU:

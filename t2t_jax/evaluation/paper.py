@@ -15,6 +15,8 @@ _INCIDENTAL = (
     "train.precision",
     "train.seed",
     "train.log_every",
+    "train.trackers",
+    "data.dev_sets",
     "train.checkpoint_minutes",
     "train.validate_",
     "decode.batch_size",

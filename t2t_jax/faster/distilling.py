@@ -12,6 +12,7 @@ from t2t_jax import storage
 from t2t_jax.checkpoint.model_folder import SavedModel, find_model, read_model
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, DataConfig
+from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.prepared import read_split
 from t2t_jax.errors import UserError
 from t2t_jax.evaluation.bleu import bleu_metric, target_language
@@ -19,6 +20,7 @@ from t2t_jax.faster.teaching import SPLITS, Lesson, write_corpus
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.runs.run import train_since
 from t2t_jax.text.lines import Pair
+from t2t_jax.translation import directions
 from t2t_jax.translation.translator import Translator, translate_test_set, translator_for
 
 _TEACHERS_SHARE = 1 / 3  # Of `train.minutes`, at most.
@@ -40,13 +42,22 @@ def distill(
     run.require_usable()
     lesson = Lesson(_data(student.data, members[0].config.data), mono, student.data.encoding)
     hardware.start()
-    teacher, prepared = _translator(members), lesson.prepared(teachers[0])
+    teacher, langs = _translator(members), lesson.data.directions[0]
+    if lesson.data.directions[1:]:
+        raise UserError("A student learns one direction. Give its text with --train and --langs.")
+    if load_vocabulary(members[0].vocabulary).tags:
+        teacher = teacher.with_languages(*langs[::-1])
+    prepared = lesson.prepared(teachers[0])
     deadline = started + 60 * _TEACHERS_SHARE * (student.train.minutes or math.inf)
     corpus = write_corpus(run, teacher, members, lesson, prepared, deadline)
     with storage.on_disk(corpus) as local:
         values = {f"data.{key}": getattr(DataConfig, key) for key in _FILES}
         values |= {f"data.{split}": (str(local / f"{split}.jsonl"),) for split in SPLITS}
-        values |= {"data.langs": lesson.data.langs, "data.columns": ("source", "target")}
+        values |= {"data.langs": langs, "data.columns": ("source", "target")}
+        if student.vocab.type == "inherited" and not student.train.init:
+            # It reads text as its teacher does, because it starts from the teacher's weights.
+            values["train.init"] = teachers[0]
+            values["data.mask_placeholders"] = members[0].config.data.mask_placeholders
         pupil = [read_model(train_since(started, student.with_values(values), out))]
     test = read_split(run.path, "test")
     return {
@@ -57,7 +68,7 @@ def distill(
 
 def _data(given: DataConfig, teachers: DataConfig) -> DataConfig:
     if given.train or given.corpora or given.dataset:
-        return dataclasses.replace(given, langs=given.langs or teachers.langs)
+        return dataclasses.replace(given, langs=given.langs or directions.default(teachers))
     if not (teachers.train or teachers.corpora or teachers.dataset):
         raise UserError("The teacher names no training data. Give --train FILE.")
     own = {key: value for key in ("dev", "test", "langs") if (value := getattr(given, key))}

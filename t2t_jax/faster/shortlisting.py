@@ -7,7 +7,6 @@ from t2t_jax import storage
 from t2t_jax.checkpoint.model_folder import VOCABULARY, find_model, read_config
 from t2t_jax.checkpoint.shortlist_file import write_shortlist
 from t2t_jax.config import DataConfig
-from t2t_jax.corpus import sources
 from t2t_jax.data import cleaning, selection, shortlist
 from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.errors import UserError
@@ -25,13 +24,10 @@ def training_pairs(data: DataConfig) -> Iterator[Pair]:
     """A sample of a model's training pairs, without those that were held out from it."""
     if not (data.train or data.corpora or data.dataset):
         raise UserError("This model names no training data. Give --pairs FILE or --input FILE.")
-    splits = sources.fetch(data)
-    count = sum(corpus.survey()[0] for corpus in splits.train)
-    held_out = selection.hold_out(splits, count, data)
-    if count > _MOST_PAIRS:
+    parts = selection.parts(data)
+    if (count := sum(part.count for part in parts)) > _MOST_PAIRS:
         log.info(f"Taking a sample of {_MOST_PAIRS:,} of the {count:,} pairs")
-    pairs = selection.sample(splits.train, count, _MOST_PAIRS, data, stream=2)
-    return (pair for pair in pairs if pair[0] not in held_out)
+    return selection.training_sample(parts, _MOST_PAIRS, data, stream=2)
 
 
 def make_shortlist(model: PathLike, pairs: Iterable[Pair], frequent: int | None, each: int) -> None:
@@ -54,8 +50,8 @@ def make_shortlist(model: PathLike, pairs: Iterable[Pair], frequent: int | None,
                 else:
                     yield pair
 
-    needed, size = (vocabulary.eos, vocabulary.unknown), vocabulary.size
-    learned = shortlist.learn(encoded(), size, needed, frequent or size // 16, min(each, size))
+    needed, size = (vocabulary.eos, vocabulary.unknown, *vocabulary.tags.values()), vocabulary.size
+    learned = shortlist.learn(encoded(), size, needed, frequent or size // 4, min(each, size))
     if not count:
         raise UserError("There is no pair with text on both sides to learn a shortlist from.")
     write_shortlist(folder, learned, serialized)

@@ -1,5 +1,7 @@
 """From a model folder to a folder for another engine."""
 
+from typing import Any
+
 from t2t_jax import storage
 from t2t_jax.checkpoint.convertible import require_convertible
 from t2t_jax.checkpoint.model_folder import find_model, read_model
@@ -19,7 +21,9 @@ def export_model(model: PathLike, engine: str, out: PathLike, quantization: str)
         raise UserError("--quantization is for --format ctranslate2 alone.")
     saved = read_model(folder)
     vocabulary = checked_vocabulary([saved])
-    target = to_ctranslate2 if engine == "ctranslate2" else to_transformers
+    target: Any = to_ctranslate2
+    if engine != "ctranslate2":
+        target = to_transformers.architecture(saved.config.model, vocabulary)
     remedy = "" if to_ctranslate2.obstacles(saved.config.model) else "--format ctranslate2 can."
     require_convertible(saved, target.NAME, target.obstacles(saved.config.model), remedy)
     with storage.new_folder(out, "export", to_ctranslate2.CHECKED.__contains__) as staging:
@@ -28,6 +32,7 @@ def export_model(model: PathLike, engine: str, out: PathLike, quantization: str)
             to_ctranslate2.write(saved, vocabulary, staging, quantization, shortlist)
         else:
             to_transformers.write(saved, vocabulary, staging)
-        card = model_card.render(saved, folder, engine, target.usage(saved, vocabulary))
+        usage = to_ctranslate2.usage if engine == "ctranslate2" else to_transformers.usage
+        card = model_card.render(saved, vocabulary, folder, engine, usage)
         (staging / "README.md").write_bytes(card.encode())
     log.info(f"Wrote {out}. Its README.md shows how to translate with it.")

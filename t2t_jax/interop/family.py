@@ -1,9 +1,9 @@
-"""What importing needs to know about one architecture."""
+"""What importing and exporting need to know about one architecture."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from t2t_jax.config import ModelConfig
+from t2t_jax.config import Langs, ModelConfig
 from t2t_jax.data.imported_vocab import ImportedVocabulary
 from t2t_jax.errors import UserError
 from t2t_jax.interop.hub import Repository
@@ -29,10 +29,20 @@ class Task(NamedTuple):
 
 class Family(NamedTuple):
     model_config: Callable[[Settings], ModelConfig]
-    vocabulary: Callable[[Repository, Settings, Task], tuple[ImportedVocabulary, tuple[str, ...]]]
+    # It also gives the languages. A target that is not known or not chosen is "".
+    vocabulary: Callable[[Repository, Settings, Task], tuple[ImportedVocabulary, Langs]]
     weight_name: Callable[[ModelConfig, WeightPath], str]
     # For the source, target and output tables, the names to try in turn. Tied ones are saved once.
     tables: tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+    split_length: int  # In pieces. All take 512, but learned to translate from single sentences.
+    ties_inputs: bool = False  # Source and target share a table, even if the softmax has its own.
+
+
+def departures(own: ModelConfig, theirs: ModelConfig) -> list[str]:
+    """The settings of `own` that did not survive the way to another config and back."""
+    ignored = "dropout", "tie_embeddings", "tie_inputs", "fused_attention", "licence"
+    changed = [key for key, value in vars(own).items() if value != getattr(theirs, key)]
+    return [key for key in changed if not key.endswith(ignored)]
 
 
 def activation(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The files of a Hugging Face model, from the hub or a folder. Nothing in them is ever run."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (It teaches NumPy bfloat16.)
 import numpy as np
 import safetensors
+import yaml
 from jaxtyping import Float
 
 from t2t_jax.errors import UserError, require_extra
@@ -59,6 +61,17 @@ class Repository:
         if not isinstance(content, dict):
             raise UserError(f"{name} of {self.source} is not a JSON object.")
         return content
+
+    def licence(self) -> str:
+        """As the model card names it, or empty."""
+        from huggingface_hub import metadata_load
+
+        with contextlib.suppress(UserError, ValueError, yaml.YAMLError):
+            card = (path := self.find("README.md")) and metadata_load(path)
+            named = (card or {}).get("license") or ""
+            name = " ".join(map(str, named)) if isinstance(named, list) else str(named)
+            return "".join(filter(str.isprintable, name[:100])).lower()
+        return ""
 
     def weights(self) -> Weights:
         """In float32, from one file or from shards."""

@@ -8,20 +8,20 @@ from flax import traverse_util
 
 from t2t_jax import storage
 from t2t_jax.checkpoint.model_folder import SavedModel, write_model
-from t2t_jax.config import Config, DataConfig, DecodeConfig, ModelConfig, VocabConfig
+from t2t_jax.config import Config, DataConfig, DecodeConfig, Langs, ModelConfig, VocabConfig
+from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
 from t2t_jax.interop.family import Family, Task
 from t2t_jax.interop.hub import Repository, Weights
+from t2t_jax.interop.m2m_100 import M2M_100, NLLB_TAG
 from t2t_jax.interop.marian import MARIAN
 from t2t_jax.interop.t5 import T5
 from t2t_jax.model.transformer import TABLES, Transformer, variable_shapes
 from t2t_jax.progress import log
 from t2t_jax.storage import PathLike
+from t2t_jax.text import languages
 
-_FAMILIES = {"marian": MARIAN, "t5": T5}
-# Both take 512 pieces, but learned to translate from single sentences. t5-small writes at most
-# about 114 pieces, and its German has up to half as many again as the English.
-_SPLIT_LENGTHS = {"marian": 128, "t5": 80}
+_FAMILIES = {"marian": MARIAN, "t5": T5, "mt5": T5, "m2m_100": M2M_100}
 
 
 def import_model(source: str, out: PathLike, task: Task) -> None:
@@ -29,11 +29,12 @@ def import_model(source: str, out: PathLike, task: Task) -> None:
     files = Repository(source)
     settings = files.json("config.json")
     if (kind := str(settings.get("model_type"))) not in _FAMILIES:
-        raise UserError(f"{source} is a {kind!r} model. Only marian and t5 can be imported.")
+        raise UserError(f"{source} is a {kind!r} model. We import {', '.join(_FAMILIES)}.")
     family = _FAMILIES[kind]
     try:
         model = family.model_config(settings)
         vocabulary, langs = family.vocabulary(files, settings, task)
+        model = dataclasses.replace(model, licence=_licence(files, vocabulary))
         weights = files.weights()
     except KeyError as error:
         raise UserError(f"The config or the tokenizer of {source} lacks {error}.") from None
@@ -41,13 +42,42 @@ def import_model(source: str, out: PathLike, task: Task) -> None:
         raise UserError(f"{source} has a config value of the wrong type: {error}") from None
     model, params = _convert(family, model, vocabulary.size, weights)
     config = Config(
-        data=DataConfig(langs=langs),
+        data=_languages(vocabulary, langs),
         vocab=VocabConfig(type="inherited", size=vocabulary.size),
         model=model,
-        decode=DecodeConfig(split_length=_SPLIT_LENGTHS[kind]),
+        decode=DecodeConfig(split_length=family.split_length),
     )
     write_model(out, SavedModel(config, vocabulary.serialized, {"params": params}, [], files.name))
-    log.info(f"Wrote {out}, a {kind} model" + (f" for {'-'.join(langs)}" if langs else ""))
+    usual = f" for {'-'.join(config.data.langs)}" if config.data.langs else ""
+    choice = f". --to chooses among {len(vocabulary.tags)} languages" if vocabulary.tags else ""
+    log.info(f"Wrote {out}, a {kind} model{usual}{choice}")
+
+
+def _languages(vocabulary: Vocabulary, langs: Langs) -> DataConfig:
+    if not vocabulary.tags or vocabulary.tags_both_sides:
+        return DataConfig(langs=langs if all(langs) else ())
+    source, target = langs or ("", "")
+    source = source or languages.UNKNOWN
+    pairs = tuple((source, code) for code in vocabulary.tags)
+    return DataConfig(langs=(source, target) if target else (), pairs=pairs)
+
+
+def _licence(files: Repository, vocabulary: Vocabulary) -> str:
+    """It is shown before the weights are fetched."""
+    licence = files.licence()
+    is_nllb = vocabulary.tags_both_sides and all(map(NLLB_TAG.fullmatch, vocabulary.tags))
+    if is_nllb and "-nc" not in licence:
+        log.warning(
+            "This model has NLLB-200's tokenizer. Those weights are for non-commercial use."
+        )
+        licence = licence or "cc-by-nc-4.0"
+    if not licence:
+        log.warning(f"No licence was found for {files.source}. Check it before you use the model.")
+    elif "-nc" in licence:
+        log.warning(f"Licence: {licence}. It is non-commercial, as is whatever you tune from it.")
+    else:
+        log.info(f"Licence: {licence}")
+    return licence
 
 
 def _convert(
@@ -55,8 +85,12 @@ def _convert(
 ) -> tuple[ModelConfig, dict[str, Any]]:
     # The weights say whether they are tied. Releases of Transformers disagree on the config's key.
     names = [next((n for n in tries if n in weights), tries[0]) for tries in family.tables]
-    tied = all(np.array_equal(weights.get(name, ()), weights.get(names[0], ())) for name in names)
-    model = dataclasses.replace(model, tie_embeddings=tied)
+    target, output = (
+        name == names[0] or np.array_equal(weights.get(name, ()), weights.get(names[0], ()))
+        for name in names[1:]
+    )
+    inputs = family.ties_inputs and target and not output
+    model = dataclasses.replace(model, tie_embeddings=target and output, tie_inputs=inputs)
     tables = dict(zip(TABLES, names, strict=True)) | {"embedding": names[0]}
     shapes = variable_shapes(Transformer(model, vocab_size))["params"]
 
@@ -71,4 +105,6 @@ def _convert(
         if weight.shape != wanted.shape:
             raise UserError(f"{name} has the shape {weights[name].shape}, against config.json.")
         params[path] = np.ascontiguousarray(weight)
+        if path[0] not in tables:
+            del weights[name]  # A large model is not held twice.
     return model, traverse_util.unflatten_dict(params)

@@ -1,12 +1,12 @@
 """Transformers' Marian models (OPUS-MT): the paper's block, with a bias in every projection."""
 
-import re
-
-from t2t_jax.config import ModelConfig
+from t2t_jax.config import Langs, ModelConfig
 from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering
+from t2t_jax.data.vocab import TARGET_TAG
 from t2t_jax.errors import UserError
 from t2t_jax.interop.family import Family, Settings, Task, WeightPath, activation
 from t2t_jax.interop.hub import Repository
+from t2t_jax.text import languages
 
 EPSILON = 1e-5  # PyTorch's default, which Marian's config cannot change.
 _PARTS = {
@@ -28,10 +28,9 @@ def weight_name(_: ModelConfig, path: WeightPath) -> str:
     if path == ("logit_bias",):
         return "final_logits_bias"
     stack, layer, *parts, leaf = path
-    inside = ".".join(_PARTS[part] for part in parts if part in _PARTS)
-    return (
-        f"model.{stack}.{layer.replace('_', '.')}.{inside}.{leaf if leaf == 'bias' else 'weight'}"
-    )
+    inside = [_PARTS[part] for part in parts if part in _PARTS]
+    where = ["layer_norm"] if layer == "norm" else [*layer.split("_"), *inside]
+    return ".".join(["model", stack, *where, leaf if leaf == "bias" else "weight"])
 
 
 def model_config(settings: Settings) -> ModelConfig:
@@ -67,17 +66,17 @@ def vocabulary(
     by_id = {token: piece for piece, token in ids.items()}
     if max(by_id) >= size:
         raise UserError(f"vocab.json of {files.source} has more pieces than the model's {size:,}.")
-    stated = tokenizer.get("source_lang"), tokenizer.get("target_lang")
-    langs = task.langs or (tuple(map(str, stated)) if all(stated) else ())
+    tags, langs = _tags(ids, tokenizer, task)
     suppressed = files.json("generation_config.json", optional=True).get("suppress_tokens") or ()
     unknown = ids[_text(tokenizer.get("unk_token", "<unk>"))]
     numbering = Numbering(
         pieces=[by_id.get(token, f"<unused_{token}>") for token in range(size)],
         eos=settings["eos_token_id"],
         unknown=unknown,
-        prefix=_language_tag(ids, task._replace(langs=langs)),
+        prefix=[],
         hidden=[unknown],
         banned=[settings["pad_token_id"], *suppressed, *(set(range(size)) - set(by_id))],
+        tags=tags,
     )
     source, target = (files.require(f"{side}.spm").read_bytes() for side in ("source", "target"))
     return ImportedVocabulary.build(source, target, numbering), langs
@@ -87,16 +86,23 @@ def _text(token: str | dict[str, str]) -> str:
     return token if isinstance(token, str) else token["content"]
 
 
-def _language_tag(ids: dict[str, int], task: Task) -> list[int]:
+def _tags(ids: dict[str, int], tokenizer: Settings, task: Task) -> tuple[dict[str, int], Langs]:
     """A model with several target languages is told which to write by a piece such as >>fra<<."""
-    tags = [piece for piece in ids if re.fullmatch(">>.+<<", piece)]
-    if task.prefix == "" or (task.prefix is None and len(tags) < 2):
-        return []
-    tag = task.prefix or f">>{task.langs[1] if task.langs else ''}<<"
-    if tag not in tags:
-        choices = f"one of {' '.join(sorted(tags))}" if tags else "none: this model has no tags"
-        raise UserError(f"The model has no target language {tag}. For --prefix, choose {choices}.")
-    return [ids[tag]]
+    tags = {
+        found[1]: token for piece, token in ids.items() if (found := TARGET_TAG.fullmatch(piece))
+    }
+    stated = (str(tokenizer.get(f"{side}_lang") or "") for side in ("source", "target"))
+    source, target = task.langs or stated
+    if task.prefix:
+        if task.prefix not in (known := [f">>{code}<<" for code in sorted(tags)]):
+            choices = f"one of {' '.join(known)}" if tags else "none: this model has no tags"
+            raise UserError(f"The model has no tag {task.prefix}. For --prefix, choose {choices}.")
+        return tags, (source, task.prefix[2:-2])
+    if task.prefix == "" or len(tags) < (1 if source == "mul" else 2):
+        return {}, (source, target)
+    if task.langs:
+        return tags, (source, languages.one_of(target, tags, "target"))
+    return tags, (source, target if target in tags else "")
 
 
 _SHARED, _SOURCE, _TARGET = (
@@ -108,4 +114,5 @@ MARIAN = Family(
     vocabulary,
     weight_name,
     tables=((_SOURCE, _SHARED, _OUTPUT), (_TARGET, _SHARED, _OUTPUT), (_OUTPUT, _TARGET, _SHARED)),
+    split_length=128,
 )

@@ -1,7 +1,7 @@
 """The README.md of an exported model: what it is, how to call it, and its measured scores."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -10,7 +10,9 @@ from etils import epath
 
 from t2t_jax import __version__, storage
 from t2t_jax.checkpoint.model_folder import SavedModel
+from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.progress import log
+from t2t_jax.translation import directions
 
 _LIBRARIES = {"huggingface": "transformers", "ctranslate2": "ctranslate2"}
 _MARKS = (
@@ -19,12 +21,26 @@ _MARKS = (
 )
 
 
-def render(saved: SavedModel, folder: epath.Path, engine: str, usage: str) -> str:
+def render(
+    saved: SavedModel,
+    vocabulary: Vocabulary,
+    folder: epath.Path,
+    engine: str,
+    usage: Callable[[SavedModel, Vocabulary], str],
+) -> str:
     config, c = saved.config, saved.config.model
+    offered, langs = directions.offers(config.data, vocabulary), directions.default(config.data)
+    codes = list(dict.fromkeys(code for offer in offered for side in offer for code in side))
     header = {"library_name": _LIBRARIES[engine], "pipeline_tag": "translation"}
-    languages = {"language": list(config.data.langs)} if config.data.langs else {}
+    header |= {"license": c.licence} if c.licence else {}
+    languages = {"language": codes} if codes else {}
     parameters = sum(leaf.size for leaf in jax.tree.leaves(saved.variables["params"]))
-    direction = f": {_text(' to '.join(config.data.langs))}" if languages else ""
+    direction = f": {_text(' to '.join(langs))}" if langs else ""
+    tags = ""
+    if vocabulary.tags:
+        langs = langs or (offered[0].sources[0], offered[0].targets[-1])
+        pieces = " ".join(_text(vocabulary.piece(token)) for token in vocabulary.tags.values())
+        tags = f"\nThis is for {_text(' to '.join(langs))}. The tags of its languages are {pieces}."
     spaces = ", with each run of white space as one space" if config.data.fold_spaces else ""
     marks = _MARKS if config.data.mask_placeholders else ""
     return f"""---
@@ -38,10 +54,10 @@ A Transformer with {c.encoder_layers} + {c.decoder_layers} layers, d_model {c.d_
 
 ## Use
 
-`folder` is this folder, and `lines` a list of sentences in Unicode NFC{spaces}.{marks}
+`folder` is this folder, and `lines` a list of sentences in Unicode NFC{spaces}.{marks}{tags}
 
 ```python
-{usage}
+{usage(saved, vocabulary.directed(langs))}
 ```
 
 ## Scores

@@ -1,9 +1,6 @@
-"""T5 (Raffel et al., 2020): pre-norm with RMS, relative positions, no biases and few scales."""
+"""T5 (Raffel et al., 2020) and mT5: pre-norm with RMS, relative positions and no biases."""
 
-import base64
 import re
-
-from sentencepiece import sentencepiece_model_pb2
 
 from t2t_jax.config import ModelConfig
 from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering
@@ -11,6 +8,7 @@ from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
 from t2t_jax.interop.family import Family, Settings, Task, WeightPath, activation
 from t2t_jax.interop.hub import Repository
+from t2t_jax.interop.tokenizer_json import sentencepiece_of
 from t2t_jax.progress import log
 from t2t_jax.text import languages
 
@@ -37,7 +35,8 @@ def weight_name(config: ModelConfig, path: WeightPath) -> str:
 
 
 def model_config(settings: Settings) -> ModelConfig:
-    kind = settings.get("feed_forward_proj", "relu")
+    is_multilingual = settings["model_type"] == "mt5"
+    kind = settings.get("feed_forward_proj", "gated-gelu" if is_multilingual else "relu")
     name = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
     scaled = settings.get("scale_decoder_outputs", settings.get("tie_word_embeddings", True))
     return ModelConfig(
@@ -59,7 +58,7 @@ def model_config(settings: Settings) -> ModelConfig:
         feed_forward_bias=False,
         embedding_scale=1.0,
         query_scale=1.0,
-        logit_scale=settings["d_model"] ** -0.5 if scaled else 1.0,
+        logit_scale=settings["d_model"] ** -0.5 if scaled and not is_multilingual else 1.0,
         start_token=settings.get("decoder_start_token_id") or 0,
     )
 
@@ -67,12 +66,12 @@ def model_config(settings: Settings) -> ModelConfig:
 def vocabulary(
     files: Repository, settings: Settings, task: Task
 ) -> tuple[ImportedVocabulary, tuple[str, ...]]:
-    path = files.find("spiece.model")
-    own = Vocabulary(path.read_bytes() if path else _from_tokenizer_json(files))
+    own = Vocabulary(sentencepiece_of(files, "spiece.model"))
+    sentinels = files.json("tokenizer_config.json", optional=True).get("extra_ids", _SENTINELS)
     size = settings["vocab_size"]
     if own.size > size:
         raise UserError(f"The tokenizer of {files.source} has more pieces than its {size:,} rows.")
-    pieces = [*own.pieces(), *(f"<extra_id_{i}>" for i in reversed(range(_SENTINELS)))][:size]
+    pieces = [*own.pieces(), *(f"<extra_id_{i}>" for i in reversed(range(sentinels)))][:size]
     unused = range(len(pieces), size)
     task = _with_prefix(settings, task)
     numbering = Numbering(
@@ -81,7 +80,8 @@ def vocabulary(
         unknown=own.unknown,
         prefix=own.encode([task.prefix or ""])[0],
         hidden=[own.unknown, *range(own.size, len(pieces))],
-        banned=[settings.get("pad_token_id", 0), *unused],
+        banned=[settings.get("pad_token_id", 0), *unused, *own.tags.values()],
+        tags=own.tags,
     )
     return ImportedVocabulary.build(own.serialized, own.serialized, numbering), task.langs
 
@@ -89,6 +89,8 @@ def vocabulary(
 def _with_prefix(settings: Settings, task: Task) -> Task:
     if task.prefix is not None:
         return task
+    if settings["model_type"] == "mt5":  # It was trained on no task, and has to be fine-tuned.
+        return task._replace(prefix="")
     known = {
         match.groups(): options["prefix"]
         for name, options in (settings.get("task_specific_params") or {}).items()
@@ -108,26 +110,6 @@ def _with_prefix(settings: Settings, task: Task) -> Task:
     return task._replace(prefix=known[pair])
 
 
-def _from_tokenizer_json(files: Repository) -> bytes:
-    """Transformers 5 saves only this file. It holds all that makes a unigram model."""
-    if not (tokenizer := files.json("tokenizer.json", optional=True)):
-        raise UserError(f"{files.source} has neither spiece.model nor tokenizer.json.")
-    if tokenizer["model"]["type"] != "Unigram":
-        raise UserError(f"tokenizer.json of {files.source} is not a unigram model.")
-    model = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
-    kinds = model.SentencePiece
-    for token, (piece, score) in enumerate(tokenizer["model"]["vocab"]):
-        if not re.fullmatch(r"<extra_id_\d+>", piece):
-            kind = kinds.CONTROL if piece in ("<pad>", "</s>") else kinds.NORMAL
-            kind = kinds.UNKNOWN if token == tokenizer["model"]["unk_id"] else kind
-            model.pieces.add(piece=piece, score=score, type=kind)
-    normalizer = tokenizer.get("normalizer") or {}
-    for step in normalizer.get("normalizers", [normalizer]):
-        if table := step.get("precompiled_charsmap"):
-            model.normalizer_spec.precompiled_charsmap = base64.b64decode(table)
-    return model.SerializeToString()
-
-
 _SHARED, _OUTPUT = "shared.weight", "lm_head.weight"
 _SOURCE, _TARGET = (f"{stack}.embed_tokens.weight" for stack in ("encoder", "decoder"))
 T5 = Family(
@@ -135,4 +117,6 @@ T5 = Family(
     vocabulary,
     weight_name,
     tables=((_SOURCE, _SHARED, _OUTPUT), (_TARGET, _SHARED, _OUTPUT), (_OUTPUT, _SHARED, _TARGET)),
+    split_length=80,  # t5-small writes at most about 114 pieces, and German is longer than English.
+    ties_inputs=True,
 )

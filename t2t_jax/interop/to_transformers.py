@@ -1,142 +1,48 @@
-"""A folder for Transformers' `MarianMTModel`. Writing it needs neither Transformers nor PyTorch."""
+"""A folder for Transformers. Writing it needs neither Transformers nor PyTorch."""
 
-import dataclasses
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from flax import traverse_util
 
-from t2t_jax.checkpoint.convertible import NEVER
 from t2t_jax.checkpoint.model_folder import SavedModel
 from t2t_jax.config import ModelConfig
+from t2t_jax.data.imported_vocab import ImportedVocabulary
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.interop import marian
-from t2t_jax.interop.family import ACTIVATIONS
-from t2t_jax.interop.hub import Weights
-from t2t_jax.model.transformer import TABLES, Transformer, variable_shapes
-from t2t_jax.translation.pipeline import LONGEST_UNSPLIT
-
-NAME = "Transformers' Marian"
-_PAD = "<pad>"
+from t2t_jax.interop import to_m2m_100, to_marian, to_t5
 
 
-def obstacles(c: ModelConfig) -> list[str]:
-    found = {
-        "norm_position": c.norm_position != "post",
-        "norm": c.norm != "layer",
-        # Beside a variance near 1, the paper's 1e-6 is as good as Marian's fixed value.
-        "norm_epsilon": c.norm_epsilon > marian.EPSILON,
-        "positions": c.positions != "sinusoidal",
-        "attention_window": c.attention_window is not None,
-        "gated": c.gated,
-        "d_k": c.key_width * c.heads != c.d_model,
-        "d_v": c.value_width * c.heads != c.d_model,
-        "embedding_scale": c.embedding_scale not in (None, 1),
-        "query_scale": c.query_scale is not None,
-        "logit_scale": c.logit_scale != 1,
-    }
-    return [key for key, is_obstacle in found.items() if is_obstacle]
+def architecture(c: ModelConfig, vocabulary: Vocabulary) -> Any:
+    """The module that writes this model. It has a `NAME`, `obstacles` and `files`."""
+    if vocabulary.tags_both_sides:
+        return to_m2m_100
+    is_t5 = isinstance(vocabulary, ImportedVocabulary) and c.positions == "relative"
+    return to_t5 if is_t5 else to_marian
 
 
 def write(saved: SavedModel, vocabulary: Vocabulary, folder: Path) -> None:
-    c, pieces = saved.config.model, vocabulary.pieces()
-    # Marian starts the decoder from its padding piece, the last one. A zero row is our start.
-    adds_row = c.start_token is None or pieces[c.start_token] != _PAD
-    if adds_row:
-        pieces = [*(f"<unused_{i}>" if p == _PAD else p for i, p in enumerate(pieces)), _PAD]
-    pad = pieces.index(_PAD)
-    special = {
-        "pad_token_id": pad,
-        "decoder_start_token_id": pad if c.start_token is None else c.start_token,
-        "eos_token_id": vocabulary.eos,
-        "forced_eos_token_id": vocabulary.eos,
-    }
-    source_lang, target_lang = saved.config.data.langs or (None, None)
-    files = {
-        "config.json": _settings(c, len(pieces)) | special,
-        "generation_config.json": {
-            **special,
-            "num_beams": saved.config.decode.beam,
-            "max_length": LONGEST_UNSPLIT // 2,
-            "suppress_tokens": sorted({*vocabulary.never_emitted, pad}),
-        },
-        "vocab.json": {piece: token for token, piece in enumerate(pieces)},
-        "tokenizer_config.json": {
-            "tokenizer_class": "MarianTokenizer",
-            "source_lang": source_lang,
-            "target_lang": target_lang,
-            "unk_token": pieces[vocabulary.unknown],
-            "eos_token": pieces[vocabulary.eos],
-            "pad_token": _PAD,
-            "model_max_length": LONGEST_UNSPLIT,
-            "clean_up_tokenization_spaces": False,
-        },
-    }
+    files, weights = architecture(saved.config.model, vocabulary).files(saved, vocabulary)
     for name, content in files.items():
-        (folder / name).write_text(json.dumps(content, indent=2))
-    for side, model in zip(("source", "target"), vocabulary.sentencepiece_models(), strict=True):
-        (folder / f"{side}.spm").write_bytes(model)
-    weights = _weights(saved, vocabulary.size, adds_row)
+        is_json = name.endswith(".json")
+        (folder / name).write_bytes(json.dumps(content, indent=2).encode() if is_json else content)
+    weights = {name: np.ascontiguousarray(weight) for name, weight in weights.items()}
     (folder / "model.safetensors").write_bytes(safetensors.numpy.save(weights, {"format": "pt"}))
 
 
 def usage(saved: SavedModel, vocabulary: Vocabulary) -> str:
-    tag = "".join(vocabulary.piece(token) for token in vocabulary.prefix)
-    lines = f"[{tag!r} + line for line in lines]" if tag else "lines"
+    """For the direction that `vocabulary` has been given."""
+    lines, language, start = "lines", "", ""
+    if vocabulary.tags_both_sides:
+        [source] = (code for code, token in vocabulary.tags.items() if token in vocabulary.prefix)
+        language, tag = f", src_lang={source!r}", vocabulary.piece(vocabulary.start[0])
+        start = f", forced_bos_token_id=tokenizer.convert_tokens_to_ids({tag!r})"
+    elif text := "".join(map(vocabulary.piece, vocabulary.prefix)).replace("\u2581", " ").strip():
+        lines = f"[{text + ' ' * (not text.endswith('<<'))!r} + line for line in lines]"
     return f"""from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-tokenizer = AutoTokenizer.from_pretrained(folder)
+tokenizer = AutoTokenizer.from_pretrained(folder{language})
 model = AutoModelForSeq2SeqLM.from_pretrained(folder)
-outputs = model.generate(**tokenizer({lines}, padding=True, return_tensors="pt"))
+outputs = model.generate(**tokenizer({lines}, padding=True, return_tensors="pt"){start})
 translations = tokenizer.batch_decode(outputs, skip_special_tokens=True)"""
-
-
-def _settings(c: ModelConfig, size: int) -> dict[str, Any]:
-    return {
-        "model_type": "marian",
-        "architectures": ["MarianMTModel"],
-        "is_encoder_decoder": True,
-        "vocab_size": size,
-        "decoder_vocab_size": size,
-        "d_model": c.d_model,
-        "encoder_layers": c.encoder_layers,
-        "decoder_layers": c.decoder_layers,
-        "encoder_attention_heads": c.heads,
-        "decoder_attention_heads": c.heads,
-        "encoder_ffn_dim": c.d_ff,
-        "decoder_ffn_dim": c.d_ff,
-        "activation_function": next(k for k, ours in ACTIVATIONS.items() if ours == c.activation),
-        "dropout": c.dropout,
-        "attention_dropout": c.attention_dropout,
-        "activation_dropout": c.activation_dropout,
-        "scale_embedding": c.embedding_scale is None,
-        "max_position_embeddings": 2 * LONGEST_UNSPLIT,
-        "share_encoder_decoder_embeddings": c.tie_embeddings,
-        "tie_word_embeddings": c.tie_embeddings,
-    }
-
-
-def _weights(saved: SavedModel, vocab_size: int, adds_row: bool) -> Weights:
-    """Marian has every bias; those that this model lacks are zero."""
-    c = dataclasses.replace(
-        saved.config.model, attention_bias=True, feed_forward_bias=True, logit_bias=True
-    )
-    own = traverse_util.flatten_dict(saved.variables["params"])
-    tables = {table: names[0] for table, names in zip(TABLES, marian.MARIAN.tables, strict=True)}
-    tables["embedding"] = "model.shared.weight"
-    weights = {}
-    shapes = variable_shapes(Transformer(c, vocab_size))["params"]
-    for path, wanted in traverse_util.flatten_dict(shapes).items():
-        weight = own.get(path, np.zeros(wanted.shape, np.float32))
-        if path[0] in tables:
-            weight = np.pad(weight, ((0, int(adds_row)), (0, 0)))
-        elif path == ("logit_bias",):
-            weight = np.pad(weight, (0, int(adds_row)), constant_values=NEVER)[None]
-        else:
-            weight = weight.T
-        name = tables.get(path[0]) or marian.weight_name(c, path)
-        weights[name] = np.ascontiguousarray(weight)
-    return weights

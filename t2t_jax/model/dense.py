@@ -46,6 +46,16 @@ class Dense(nn.Module):
     def __call__(self, x: Float[Array, "*n inputs"]) -> Float[Array, "*n outputs"]:
         return apply_each([self], x)[0]
 
+    @nn.nowrap
+    def finish(
+        self, x: Float[Array, "n inputs"], y: Float[Array, "n outputs"]
+    ) -> Float[Array, "n outputs"]:
+        """Adds the bias to the product `y`, and xAB while `training/lora.py` is at work."""
+        if self.has_variable("lora", "up"):
+            [narrow] = self.kernels.project(x, [self.get_variable("lora", "down")])
+            y += self.kernels.project(narrow, [self.get_variable("lora", "up")])[0]
+        return add_bias(y, self.bias) if self.use_bias else y
+
 
 def apply_each(
     layers: Sequence[Dense], x: Float[Array, "*n inputs"]
@@ -54,6 +64,6 @@ def apply_each(
     flat = x.reshape(-1, x.shape[-1])
     outputs = layers[0].kernels.project(flat, [layer.kernel for layer in layers])
     return [
-        (add_bias(y, layer.bias) if layer.use_bias else y).reshape(*x.shape[:-1], -1)
+        layer.finish(flat, y).reshape(*x.shape[:-1], -1)
         for layer, y in zip(layers, outputs, strict=True)
     ]

@@ -17,6 +17,16 @@ def sinusoids(positions: Int[Array, "*n"], width: int) -> Float[Array, "*n width
     return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
 
 
+def fairseq_sinusoids(positions: Int[Array, "*n"], width: int) -> Float[Array, "*n width"]:
+    """fairseq counts positions from 2, and its last frequency is exactly 1 / 10000."""
+    frequencies = 10000.0 ** -np.linspace(0, 1, width // 2)
+    angles = (positions[..., None] + 2) * frequencies.astype(np.float32)
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
+
+
+SINUSOIDS = {"sinusoidal": sinusoids, "fairseq": fairseq_sinusoids}
+
+
 class AbsolutePositions(nn.Module):
     """Adds a vector for each position. Relative and rotary positions act in attention instead."""
 
@@ -27,8 +37,8 @@ class AbsolutePositions(nn.Module):
         self, x: Float[Array, "rows n d_model"], positions: Int[Array, "rows n"]
     ) -> Float[Array, "rows n d_model"]:
         c = self.config
-        if c.positions == "sinusoidal":
-            return x + sinusoids(positions, c.d_model)
+        if c.positions in SINUSOIDS:
+            return x + SINUSOIDS[c.positions](positions, c.d_model)
         if c.positions == "learned":
             # They start at the scale of the sinusoids that they replace.
             init = nn.initializers.normal(0.5**0.5)

@@ -47,6 +47,9 @@ class Transformer(nn.Module):
         if c.tie_embeddings:
             shared = self.param("embedding", init, shape)
             self.source_embedding = self.target_embedding = self.output_embedding = shared
+        elif c.tie_inputs:
+            self.source_embedding = self.target_embedding = self.param("embedding", init, shape)
+            self.output_embedding = self.param("output_table", init, shape)
         else:
             self.source_embedding, self.target_embedding, self.output_embedding = (
                 self.param(name, init, shape) for name in TABLES

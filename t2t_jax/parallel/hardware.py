@@ -1,9 +1,11 @@
 """What this machine has."""
 
 import contextlib
+import ctypes
 import functools
 import glob
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Literal
@@ -96,6 +98,13 @@ def device_memory() -> int:
 def planning_memory() -> int:
     """Bytes a device to plan a step for. A CPU's memory also holds checkpoints on their way out."""
     return device_memory() * 6 // 10 if on_cpu() else device_memory()
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what was freed, in pieces that are of no use for a large array."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):  # Not every libc has it.
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def peak_flops(precision: str) -> float:

@@ -123,11 +123,15 @@ class Layout:
         return jax.jit(self._on_each(function, (_WHOLE, _SPLIT), _SPLIT), out_shardings=results)
 
     def lift_step(
-        self, gradients: Callable[..., Any], update: Callable[..., Any], state: Any
+        self,
+        variables: Callable[[Any], Any],
+        gradients: Callable[..., Any],
+        update: Callable[..., Any],
+        state: Any,
     ) -> Any:
         """A training step `(state, rows, controls) -> (state, metrics)` that donates its state.
 
-        `gradients(state.variables, rows, controls)` sees one device's rows and shards. It returns
+        `gradients(variables(state), rows, controls)` sees one device's rows and shards. It returns
         that device's shards of the gradients, and totals that are equal on all devices.
         `update(state, gradients, totals, controls)` sees shards under pmap, and else whole arrays.
         `rows` has a leading axis of devices.
@@ -136,7 +140,7 @@ class Layout:
         if self.strategy == "pmap":
 
             def step(state: Any, rows: Any, controls: Any) -> Any:
-                return update(state, *gradients(state.variables, rows, controls), controls)
+                return update(state, *gradients(variables(state), rows, controls), controls)
 
             return jax.pmap(
                 step,
@@ -155,7 +159,7 @@ class Layout:
         sharding = jax.tree.map(lambda x: x.sharding, self.placed_shapes(state))
         return jax.jit(
             lambda state, rows, controls: update(
-                state, *summed(state.variables, rows, controls), controls
+                state, *summed(variables(state), rows, controls), controls
             ),
             in_shardings=(sharding, self.split, self.whole),
             out_shardings=(sharding, self.whole),

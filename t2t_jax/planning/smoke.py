@@ -34,7 +34,9 @@ def smoke(config: Config) -> dict[str, Any]:
     with storage.scratch() as folder:
         run = storage.locate(folder) / "run"
         values: dict[str, Any] = {"data.dataset": "", "data.corpora": (), "train.auto": ()}
-        values |= {"train.minutes": None, "train.log_every": 1}
+        values |= {"train.minutes": None, "train.log_every": 1, "train.trackers": ()}
+        values |= {"data.langs": config.data.directions[0], "data.both_directions": False}
+        values["data.dev_sets"] = ()
         sides = [made_up_lines(config.vocab.size, seed) for seed in (1, 2)]
         for split, count in (("train", None), ("dev", _SAMPLE_LINES), ("test", _SAMPLE_LINES)):
             values[f"data.{split}"] = tuple(str(folder / f"{split}.{side}") for side in "ab")

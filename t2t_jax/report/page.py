@@ -9,7 +9,7 @@ from sacrebleu.metrics import CHRF
 
 from t2t_jax import web
 from t2t_jax.config import Config, differences
-from t2t_jax.evaluation.bleu import bleu_metric, target_language
+from t2t_jax.evaluation.bleu import bleu_metric
 from t2t_jax.evaluation.significance import RESAMPLES, compared
 from t2t_jax.progress import log
 from t2t_jax.report.charts import chart
@@ -35,9 +35,11 @@ def render(runs: Sequence[Run]) -> str:
         for run, colour, test_set in zip(runs, colours, test_sets, strict=True)
     ]
     curves = {}
-    for key, title in _CURVES.items():
+    named = (key for run in runs for x in run.records for key in x if key.startswith("dev_bleu/"))
+    titles = _CURVES | {key: f"Validation BLEU, {key.partition('/')[2]}" for key in named}
+    for key, title in titles.items():
         series = [(colour, _points(run, key)) for run, colour in zip(runs, colours, strict=True)]
-        curves[title] = chart("Step", series, is_bleu=key == "dev_bleu")
+        curves[title] = chart("Step", series, is_bleu=key.startswith("dev_bleu"))
     warning = None
     if len({tuple(run.pairs) for run in runs if run.translations}) > 1:
         warning = (
@@ -77,7 +79,7 @@ def _judged(run: Run, runs: Sequence[Run]) -> dict[str, Any]:
     baseline = next(other for other in runs if other.translations and other.pairs == run.pairs)
     systems = [run.translations] if baseline is run else [baseline.translations, run.translations]
     references = [reference for _, reference in run.pairs]
-    results = compared(systems, [references], target_language(run.config), None)
+    results = compared(systems, [references], run.language, None)
     first, scores = results[0], results[-1]
     metric = CHRF()
     sentences = [
@@ -134,7 +136,7 @@ def _by_length(runs: Sequence[Run], colours: list[str]) -> str | None:
     groups = [range(a + 1, b + 1) for a, b in itertools.pairwise([min(lengths) - 1, *ends])]
     series = []
     for run, colour in zip(runs, colours, strict=True):
-        metric, points = bleu_metric(target_language(run.config)), []
+        metric, points = bleu_metric(run.language), []
         for place, group in enumerate(groups):
             both = zip(run.translations, run.pairs, strict=False)
             if own := [

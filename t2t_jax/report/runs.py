@@ -12,12 +12,14 @@ from t2t_jax import storage
 from t2t_jax.checkpoint.checkpoints import WEIGHTS, Checkpoints
 from t2t_jax.checkpoint.model_folder import SavedModel, read_model
 from t2t_jax.checkpoint.run_folder import RunFolder
-from t2t_jax.config import Config
-from t2t_jax.data.prepared import read_split
+from t2t_jax.config import Config, Langs
 from t2t_jax.errors import UserError
+from t2t_jax.evaluation.bleu import DEFAULT_LANGUAGE
 from t2t_jax.parallel import Layout
 from t2t_jax.runs.metrics_log import Record, read_records
+from t2t_jax.runs.test_sets import own_test_set
 from t2t_jax.text.lines import Pair
+from t2t_jax.training import lora
 from t2t_jax.translation.translator import LONGEST_DRAWN, translate_test_set, translator_for
 
 _MAPS, _TRIED_FOR_MAPS = 4, 16
@@ -27,6 +29,7 @@ _MAPS, _TRIED_FOR_MAPS = 4, 16
 class Run:
     name: str
     config: Config
+    langs: Langs  # The direction that is scored.
     records: list[Record]
     test_set: str
     pairs: list[Pair]
@@ -34,21 +37,33 @@ class Run:
     translations: list[str] = field(default_factory=list)
     maps: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
 
+    @property
+    def language(self) -> str:
+        return self.langs[1] if self.langs else DEFAULT_LANGUAGE
+
 
 def gather(
-    folders: Sequence[RunFolder], files: Sequence[str], pairs: list[Pair], limit: int | None
+    folders: Sequence[RunFolder],
+    directions: Sequence[Langs],
+    files: Sequence[str],
+    pairs: list[Pair],
+    limit: int | None,
 ) -> list[Run]:
-    """`pairs` were read from `files`. Without files, each run has its own test set."""
+    """`pairs` were read from `files`. Without files, each run has its direction's own test set."""
     names = [PurePosixPath(str(folder.path)).name for folder in folders]
     if len({*names} - {""}) < len(names):
         names = [str(folder.path) for folder in folders]
     runs = []
-    for name, folder in zip(names, folders, strict=True):
-        config, own = folder.config(), pairs if files else read_split(folder.path, "test")
+    for name, folder, langs in zip(names, folders, directions, strict=True):
+        config, own = folder.config(), pairs if files else own_test_set(folder.path, langs)
         test_set = _test_set_name(files or config.data.test, config.data.dataset)
+        if config.data.directions != [langs]:
+            test_set = f"{'-'.join(langs)}, {test_set if files else 'its own test set'}"
         if limit and limit < len(own):
             test_set += f", first {limit:,}"
-        runs.append(Run(name, config, list(read_records(folder.path)), test_set, own[:limit]))
+        runs.append(
+            Run(name, config, langs, list(read_records(folder.path)), test_set, own[:limit])
+        )
         if found := _weights(folder, runs[-1]):
             saved, runs[-1].state = found
             if own:
@@ -76,7 +91,7 @@ def _weights(folder: RunFolder, run: Run) -> tuple[SavedModel, str] | None:
             return saved, f"final, from step{'s' * (len(saved.steps) > 1)} {_span(saved.steps)}"
     for step in reversed(steps):
         try:
-            weights = checkpoints.load(step, WEIGHTS)
+            weights = lora.merged(checkpoints.load(step, WEIGHTS), run.config.train)
         except UserError:  # The job may have removed it since.
             continue
         planned = f" of {run.config.train.steps:,}" if run.config.train.steps else ""
@@ -92,6 +107,7 @@ def _span(steps: list[int]) -> str:
 
 def _translate(run: Run, saved: SavedModel) -> None:
     translator = translator_for([saved], Layout(devices=jax.local_devices()))
+    translator = translator.with_languages(*run.langs[::-1])
     sources = [source for source, _ in run.pairs]
     run.translations = translate_test_set(translator, sources)
     tried = sorted(sources[:_TRIED_FOR_MAPS], key=lambda source: len(source) > 120)

@@ -1,6 +1,7 @@
 """Checkpoint averaging (section 6.1): from a run's checkpoints to a model folder."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 
@@ -17,8 +18,15 @@ from t2t_jax.errors import UserError
 from t2t_jax.progress import log
 from t2t_jax.runs.history import History
 from t2t_jax.storage import PathLike
+from t2t_jax.training import lora
 
-_CHANGE_AS_A_RUN_GROWS = "parallel.", "train.steps", "train.minutes", "train.schedule_steps"
+_CHANGE_AS_A_RUN_GROWS = (
+    "parallel.",
+    "train.steps",
+    "train.minutes",
+    "train.schedule_steps",
+    "train.hold_steps",
+)
 
 
 def latest_history(checkpoints: Checkpoints) -> History:
@@ -53,19 +61,25 @@ def write_average(run: RunFolder, steps: Sequence[int], out: PathLike) -> None:
     saved = checkpoints.written_steps()
     if missing := sorted(set(steps) - set(saved)):
         raise UserError(f"{run.path} has no checkpoint of step {missing[0]}. It has {saved}.")
+    config = dataclasses.replace(run.config(), parallel=ParallelConfig())
     total: Arrays = {}
     used: list[int] = []
     for step in sorted(set(steps)):
         try:
-            weights = jax.tree.map(lambda x: x.astype(np.float64), checkpoints.load(step, WEIGHTS))
+            weights = lora.merged(checkpoints.load(step, WEIGHTS), config.train)
         except Damaged as error:  # One that may be readable later must not change the model.
             log.warning(f"{error} It is left out of the average.")
             continue
-        total = jax.tree.map(lambda x, y: np.add(x, y, out=x), total, weights) if used else weights
+        if used:
+            total = jax.tree.map(lambda x, y: np.add(x, y, out=x), total, weights)
+        else:  # A sum needs float64. A single checkpoint does not, and may be large.
+            wide = np.float64 if len(steps) > 1 else np.float32
+            total = jax.tree.map(functools.partial(np.asarray, dtype=wide), weights)
         used.append(step)
     if not used:
         raise UserError(f"None of the checkpoints {list(steps)} of {run.path} can be read.")
-    mean = jax.tree.map(lambda x: (x / len(used)).astype(np.float32), total)
-    config = dataclasses.replace(run.config(), parallel=ParallelConfig())
+    if len(used) > 1:
+        total = jax.tree.map(lambda x: x / len(used), total)
+    mean = jax.tree.map(functools.partial(np.asarray, dtype=np.float32), total)
     write_model(out, SavedModel(config, run.vocabulary(), mean, used))
     log.info(f"Wrote {out} from step{'s' * (len(used) > 1)} {', '.join(map(str, used))}")

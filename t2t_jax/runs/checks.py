@@ -39,8 +39,9 @@ def require_disk(config: Config, run: RunFolder, parameters: int) -> None:
     planned = (train.steps or 10**9) // (train.checkpoint_every or 1) + 1
     # A whole checkpoint is three copies of the weights, and one more may be on its way. Each
     # older checkpoint is one copy, as are the final model and the best.
-    copies = 3 * min(planned, KEPT_WHOLE + 1) + min(planned, train.average_last) + 2
+    whole = 1 if train.lora_rank else 3
+    copies = whole * min(planned, KEPT_WHOLE + 1) + min(planned, train.average_last) + 2
     checkpoints = Checkpoints(run.path)
-    copies -= len(checkpoints.steps()) + 2 * len(checkpoints.resumable_steps())
+    copies -= len(checkpoints.steps()) + (whole - 1) * len(checkpoints.resumable_steps())
     remedy = "lower train.average_last or choose another --out"
     storage.require_space(run.path, 4 * parameters * max(copies, 3), "Saving checkpoints", remedy)

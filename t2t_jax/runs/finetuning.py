@@ -35,11 +35,18 @@ def inherited(config: Config, folder: epath.Path | None = None) -> Config:
     if not config.train.init:
         if config.vocab.type == "inherited":
             raise UserError(NO_INITIAL_MODEL)
+        for key in ("train.lora_rank", "train.keep_decoder_layers"):
+            if config.value_of(key):
+                raise UserError(f"{key} is for fine-tuning. Name a model with --init MODEL.")
         return config
     folder = folder or find_model(config.train.init)
     parent, own = read_config(folder), {*config.given, *differences(Config(), config)}
-    if not config.data.langs:
+    # Text that names no languages is taken to be in the initial model's, if it has just two.
+    if config.data.directions == [()] and len(parent.data.directions) == 1:
         own.discard("data.langs")
+    else:
+        own.add("data.langs")
+    own.discard("data.pairs")
     values = {
         key: value
         for key, (_, value) in differences(config, parent).items()
@@ -48,19 +55,22 @@ def inherited(config: Config, folder: epath.Path | None = None) -> Config:
     }
     if overruled := [key for key in values if key in own]:
         log.warning(f"The initial model decides {', '.join(overruled)}; this config's are ignored.")
-    if parent.data.langs and config.data.langs not in ((), parent.data.langs):
+    if kept := config.train.keep_decoder_layers:
+        values["model.decoder_layers"] = min(kept, parent.model.decoder_layers)
+    vocabulary = load_vocabulary((folder / VOCABULARY).read_bytes())
+    others = [x for x in config.data.directions if x not in ((), parent.data.langs)]
+    if parent.data.langs and others and not vocabulary.tags:
         log.warning(
             f"The initial model translates {'-'.join(parent.data.langs)}, and this data is "
-            f"{'-'.join(config.data.langs)}. Its vocabulary and task prefix stay as they are."
+            f"{'-'.join(others[0])}. Its vocabulary and task prefix stay as they are."
         )
     if config.decode.split_length is None:
         values["decode.split_length"] = parent.decode.split_length or parent.train.row_length
     if not storage.is_remote(config.train.init):
         values["train.init"] = os.path.abspath(os.path.expanduser(config.train.init))
     values["train.auto"] = tuple(k for k in config.train.auto if k.startswith("train."))
-    size = load_vocabulary((folder / VOCABULARY).read_bytes()).size
     return dataclasses.replace(
-        config.with_values(values), vocab=VocabConfig(type="inherited", size=size)
+        config.with_values(values), vocab=VocabConfig(type="inherited", size=vocabulary.size)
     )
 
 
@@ -110,14 +120,23 @@ def initial_weights(config: Config) -> Variables:
     vocabulary = checked_vocabulary([saved])
     params, rng = dict(saved.variables["params"]), np.random.default_rng(config.train.seed)
     if added := config.vocab.size - vocabulary.size:
-        # An added character starts as the unknown piece, which the model has read and written in
-        # its place. Noise sets the characters apart, as a short run hardly moves an embedding.
+        # An added character or tag starts as the unknown piece, which the model has seen in its
+        # place. Noise sets the new pieces apart, as a short run hardly moves an embedding.
         for name in [name for name in ("embedding", *TABLES, "logit_bias") if name in params]:
             table = params[name]
             noise = _NOISE * table.std(axis=0) * rng.standard_normal((added, *table.shape[1:]))
             rows = table[vocabulary.unknown] + noise
             params[name] = np.concatenate([table, rows.astype(table.dtype)])
-    return {**saved.variables, "params": params}
+    variables = {**saved.variables, "params": params}
+    depth = saved.config.model.decoder_layers
+    kept = np.linspace(0, depth - 1, config.model.decoder_layers).round().astype(int)
+    for name, tree in variables.items():
+        decoder = {key: x for key, x in tree["decoder"].items() if not key.startswith("layers_")}
+        decoder |= {
+            f"layers_{new}": tree["decoder"][f"layers_{old}"] for new, old in enumerate(kept)
+        }
+        variables[name] = {**tree, "decoder": decoder}
+    return variables
 
 
 def report_unknown_pieces(data: Prepared) -> None:

@@ -39,6 +39,7 @@ class MetricsLog:
             self._encoders.append(events.event_of)
         else:
             log.warning("tensorboardX is not installed, so only metrics.jsonl is written.")
+        self.records: list[Record] = []
         self._can_append = False
         self._written = -math.inf
         validated = {validation.step for validation in history.validations}
@@ -71,6 +72,7 @@ class MetricsLog:
                 self._can_append = not storage.is_remote(self._paths[0])
 
     def _remember(self, record: Record) -> list[bytes]:
+        self.records.append(record)
         additions = [encode(record) for encode in self._encoders]
         for content, addition in zip(self._contents, additions, strict=True):
             content.extend(addition)

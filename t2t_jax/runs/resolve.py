@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, ParallelConfig, differences
 from t2t_jax.config.rules import Rule, rule_of
+from t2t_jax.corpus import sources
 from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.prepare import prepare
 from t2t_jax.data.prepared import VOCABULARY, Prepared, local_copy, open_prepared
+from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.progress import log
 from t2t_jax.runs import checks, finetuning, sizing
+from t2t_jax.text import languages
 from t2t_jax.training import estimates, freezing
 from t2t_jax.training.stepper import model_for
 
@@ -45,6 +48,8 @@ def resolve(asked: Config, run: RunFolder, layout: Layout) -> Resolved:
         hardware.planning_memory(),
     )
     accumulate = estimates.choose_accumulation(config, size, layout.size, memory, kernels)
+    if layout.platform == "cpu":
+        accumulate = max(accumulate, estimates.accumulation_on_cpu(config, size, layout.size))
     log.info(
         f"{parameters:,} parameters, {len(data.source.lengths):,} pairs, {size:,} pieces; "
         f"{hardware.describe()} ({layout.strategy}, {config.train.precision}); each step has "
@@ -118,9 +123,13 @@ def _absolute_paths(config: Config) -> dict[str, Any]:
     def absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
 
-    corpora = tuple(dataclasses.replace(c, files=absolute(c.files)) for c in config.data.corpora)
+    corpora = tuple(
+        dataclasses.replace(c, files=absolute(c.files), dev=absolute(c.dev), test=absolute(c.test))
+        for c in config.data.corpora
+    )
+    sets = tuple(dataclasses.replace(x, files=absolute(x.files)) for x in config.data.dev_sets)
     files = {key: absolute(config.value_of(key)) for key in ("data.train", "data.dev", "data.test")}
-    return {**files, "data.corpora": corpora}
+    return {**files, "data.corpora": corpora, "data.dev_sets": sets}
 
 
 def decided(config: Config, data: Prepared) -> Config:
@@ -145,10 +154,35 @@ def decided(config: Config, data: Prepared) -> Config:
     # How hosts find each other differs from one start to the next, so it is not stored.
     parallel = ParallelConfig(strategy=config.parallel.strategy)
     config = dataclasses.replace(config, train=train, parallel=parallel)
-    config = config.with_values(_absolute_paths(config))
-    if train.init:  # Fine-tuning may have added characters.
+    config = config.with_values(_absolute_paths(config) | _languages(config, data.vocabulary))
+    if train.init:  # Fine-tuning may have added characters or tags.
         config = config.with_values({"vocab.size": data.vocabulary.size})
     return with_intervals(config) if train.steps else config
+
+
+def _languages(config: Config, vocabulary: Vocabulary) -> dict[str, Any]:
+    """What the model will translate. It also refuses what needs other languages or none."""
+    data, directions = config.data, config.data.directions
+    for corpus in sources.dev_sets(data).values():
+        if not vocabulary.tags and corpus.langs != directions[0]:
+            raise UserError(f"{corpus} is in {'-'.join(corpus.langs)}, which is not trained.")
+        vocabulary.directed(corpus.langs)
+    is_symmetric = len({*vocabulary.sentencepiece_models()}) == 1
+    if config.train.both_directions_first and (
+        vocabulary.tags or vocabulary.prefix or not is_symmetric
+    ):
+        raise UserError(
+            "train.both_directions_first needs one direction, and one vocabulary for both sides "
+            "without a task prefix or language tags. data.both_directions works with those."
+        )
+    pairs = list(data.pairs) if config.train.init else []
+    if vocabulary.tags and not vocabulary.tags_both_sides:
+        for source, target in directions:  # In the spelling that the model already has.
+            known = languages.matches(source, {pair[0] for pair in pairs if config.train.init})
+            source = known[0] if len(known) == 1 else source
+            pairs.append((source, languages.one_of(target, vocabulary.tags, "target")))
+    langs = data.langs if directions[1:] else directions[0]
+    return {"data.langs": langs, "data.pairs": tuple(dict.fromkeys(pairs))}
 
 
 def with_intervals(config: Config, validations: int = 5) -> Config:

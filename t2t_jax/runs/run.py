@@ -23,13 +23,13 @@ from t2t_jax.runs.hooks.clock import Clock
 from t2t_jax.runs.hooks.profiling import Profiling
 from t2t_jax.runs.hooks.reporting import Reporting
 from t2t_jax.runs.hooks.saving import Saving
-from t2t_jax.runs.hooks.validating import Validating, Validator
+from t2t_jax.runs.hooks.validating import Validating, validators
 from t2t_jax.runs.resolve import Resolved, resolve
 from t2t_jax.runs.state import RunState
 from t2t_jax.storage import PathLike
 from t2t_jax.training import estimates
 from t2t_jax.training.loop import run_loop
-from t2t_jax.training.optimizer import learning_rate
+from t2t_jax.training.optimizer import is_in_first_half, learning_rate
 from t2t_jax.training.step import Metrics
 from t2t_jax.training.stepper import Stepper, layout_for, model_for
 
@@ -104,19 +104,27 @@ def _make_steps(
     stepper = Stepper(config, model, batches, layout, resolved.accumulate)
     stepper.start(restored)
     restored.clear()  # The devices have the state now, and saving needs the host's memory.
+    hardware.return_freed_memory()
 
     run = RunState(config, folder, history, stepper, origin=started - history.seconds)
     reporting, profiling = Reporting(run), Profiling(run)
-    validator = Validator(config, data, model, layout, stepper.rows_each)
+    sets = validators(config, data, model, layout, stepper.rows_each)
     saving = Saving(run, reporting.metrics)
-    validating = Validating(run, validator, reporting.record, saving.save)
+    validating = Validating(run, sets, reporting.record, saving.save)
     budget = Budget(run, validating)
     hooks = [Accounting(run), Clock(run), budget, profiling, reporting, validating, saving]
 
     def take_step(step: int) -> Metrics:
-        return stepper(step, learning_rate(run.config, step), wants_stop=run.received is not None)
+        both_ways = config.train.both_directions_first and is_in_first_half(run.config.train, step)
+        return stepper(step, learning_rate(run.config, step), run.received is not None, both_ways)
 
-    with run.noting_signals(), reporting.progress, profiling.trace, stepper.explaining_memory():
+    with (
+        reporting.tracking(),
+        run.noting_signals(),
+        reporting.progress,
+        profiling.trace,
+        stepper.explaining_memory(),
+    ):
         run_loop(take_step, history.step, hooks, run.is_over)
         saved = saving.finish()
     if run.is_interrupted() or not (ending := history.ending(run.config.train)):

@@ -41,7 +41,8 @@ def make_app(service: Service, origins: Sequence[str] = ()) -> FastAPI:
     for kind in (Refusal, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _refuse)
     pairs = service.directions.pairs
-    page = web.render("translate", pairs=pairs, needs_token=service.token is not None)
+    many = [] if pairs else service.directions.targets
+    page = web.render("translate", pairs=pairs, many=many, needs_token=service.token is not None)
     # Each protocol checks the token. This only tells the docs that there is one.
     guarded = [Depends(HTTPBearer(auto_error=False))] if service.token else []
     answers: dict[Any, Any] = {status: {"model": Problem} for status in (401, 413, 422, 503)}

@@ -57,11 +57,10 @@ async def translate(service: Service, request: Request, fields: Fields) -> Field
 
 def languages(service: Service, request: Request, fields: Fields) -> list[Fields]:
     require_token(service.token, request, fields.get("auth_key"))
-    pairs = service.directions.pairs
     if fields.get("type") == "target":
         return [
             {"language": tag(code).upper(), "name": name_of(code), "supports_formality": False}
-            for code in dict.fromkeys(target for _, target in pairs)
+            for code in service.directions.targets
         ]
-    sources = dict.fromkeys(primary(source) for source, _ in pairs)
+    sources = dict.fromkeys(map(primary, service.directions.targets_of))
     return [{"language": code.upper(), "name": name_of(code)} for code in sources]

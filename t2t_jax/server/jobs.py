@@ -59,10 +59,10 @@ def _lines(text: str) -> list[tuple[str, bool]]:
 def together(jobs: list[Job]) -> list[list[Result]]:
     """Each model translates the lines of all its jobs in one call."""
     found = {}
-    for translator in {job.translator for job in jobs}:
+    for translator in {job.translator for job in jobs if job.texts}:
         lines = [line for job in jobs if job.translator is translator for line in job.lines()]
         found[translator] = iter(translator.hypotheses(lines))
-    return [job.results(found[job.translator]) for job in jobs]
+    return [job.results(found.get(job.translator, iter(()))) for job in jobs]
 
 
 def in_turns(job: Job) -> list[Result]:

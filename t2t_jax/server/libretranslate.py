@@ -45,7 +45,8 @@ async def translate(service: Service, request: Request, fields: Fields) -> Field
 
 
 def languages(directions: Directions) -> list[Fields]:
-    targets: dict[str, list[str]] = {code: [] for pair in directions.pairs for code in pair}
-    for source, target in directions.pairs:
-        targets[source].append(target)
-    return [{"code": code, "name": name_of(code), "targets": own} for code, own in targets.items()]
+    codes = dict.fromkeys([*directions.targets_of, *directions.targets])
+    return [
+        {"code": code, "name": name_of(code), "targets": directions.targets_of.get(code, [])}
+        for code in codes
+    ]

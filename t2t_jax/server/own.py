@@ -18,7 +18,7 @@ class Question(BaseModel):
     text: list[str] = Field(examples=[["A dog runs."]], description="Line breaks stay.")
     attention: bool = Field(False, description="Adds maps of each text's first sentence.")
     source: str | None = Field(None, examples=[None], description="Detected, if it is left out.")
-    target: str | None = Field(None, examples=[None], description="Chooses among several models.")
+    target: str | None = Field(None, examples=[None], description="Needed if there is a choice.")
 
 
 class Answer(BaseModel):

@@ -13,6 +13,7 @@ from t2t_jax.errors import UserError
 from t2t_jax.progress import log
 from t2t_jax.server.app import make_app
 from t2t_jax.server.service import Service
+from t2t_jax.translation.directions import Offer
 from t2t_jax.translation.translator import Translator
 
 _SECONDS_TO_FINISH = 120  # A client that never ends its request must not keep the server up.
@@ -40,11 +41,12 @@ def serve(
     token: str | None,
     room: int,
     origins: Sequence[str],
+    offered: Sequence[Sequence[Offer]],
 ) -> None:
     log.info("Compiling")
     for translator in translators:
         translator.warm_up()
-    service = Service(translators, token, room)
+    service = Service(translators, token, room, offered)
     app = make_app(service, origins)
     # While a long request runs Python code, a short one waits for the interpreter many times. It
     # should get it soon, and not wait for the collector to go through all that JAX has made.

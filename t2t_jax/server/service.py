@@ -18,17 +18,30 @@ from t2t_jax.server.jobs import Job, Result, in_turns, together
 from t2t_jax.server.refusals import Refusal
 from t2t_jax.server.turns import Turns
 from t2t_jax.text.lines import is_damaged
+from t2t_jax.translation.directions import Offer
 from t2t_jax.translation.translator import Translator
 
 
 class Service:
-    """At most `room` requests are taken at a time."""
+    """At most `room` requests are taken at a time. `offered` narrows each model's languages."""
 
-    def __init__(self, translators: Sequence[Translator], token: str | None, room: int) -> None:
-        self.directions = Directions([each.config.data.langs for each in translators])
+    def __init__(
+        self,
+        translators: Sequence[Translator],
+        token: str | None,
+        room: int,
+        offered: Sequence[Sequence[Offer]] = (),
+    ) -> None:
+        self.directions = Directions(offered or [each.languages for each in translators])
         self.token, self.waiting = token, 0
         self._translators, self._room = translators, room
         self._short, self._long = Batcher(together), Turns()
+        # Requests in one direction share a translator, and so a batch.
+        self._directed = functools.lru_cache(1024)(self._translator)
+
+    def _translator(self, model: int, source: str, target: str) -> Translator:
+        translator = self._translators[model]
+        return translator.with_languages(target, source) if translator.languages else translator
 
     async def translate(
         self, request: Request, direction: Direction, texts: list[str], with_maps: bool = False
@@ -38,7 +51,7 @@ class Service:
             raise Refusal(422, "The text is not Unicode: it is not UTF-8, or has a lone surrogate.")
         if self.waiting >= self._room:
             raise Refusal(503, "The queue is full. Try again soon.")
-        job = Job(self._translators[direction.model], texts, with_maps)
+        job = Job(self._directed(*direction[:3]), texts, with_maps)
         submitted = (
             self._short.submit(job)
             if job.is_short()

@@ -11,6 +11,8 @@ from t2t_jax.progress import log
 
 # The share of the memory to plan for. The rest is for validation, and for errors of the estimate.
 _USABLE_MEMORY = 0.7
+# A CPU's microbatch is cut down to so many bytes, but not below so many tokens.
+_CPU_ACTIVATIONS, _FEWEST_CPU_TOKENS = 1.5e9, 1000
 
 
 def row_length(config: Config) -> int:
@@ -20,7 +22,7 @@ def row_length(config: Config) -> int:
 
 def passes(config: Config) -> int:
     """Times that each row goes through the model in an update."""
-    return 2 if config.train.r_drop else 1
+    return 2 if config.train.r_drop or config.train.simcut else 1
 
 
 def rows_per_update(config: Config) -> int:
@@ -60,7 +62,7 @@ def shards_state(config: Config) -> bool:
     matrices whole, so it is sharded only on request.
     """
     train = config.train
-    by_default = train.precision == "bfloat16" and train.optimizer == "adam"
+    by_default = train.precision == "bfloat16" and train.optimizer != "muon"
     return by_default or config.parallel.strategy == "fsdp"
 
 
@@ -105,13 +107,26 @@ def estimate_bytes(
     if config.train.remat:
         layers = 2 * decoder + size * (c.encoder_layers + c.decoder_layers) * c.d_model
     slots = rows * passes(config) * length
-    logit_size = 4 if config.train.r_drop else size
+    logit_size = 4 if passes(config) > 1 else size
     logits = 3 * logit_size * vocab_size * min(slots, kernels.chunk_tokens(c.d_model, vocab_size))
     # The state is the weights and Adam's two moments. Two more copies hold the gradients.
+    # LoRA has neither for the model's own weights, but a step may hold a rounded copy of them.
+    if config.train.lora_rank:
+        return 10 * parameters + slots * layers + logits
     state = 12 * parameters
     if shards_state(config) and c.d_model % devices == 0 and devices > 1:
         state = state // devices + 4 * parameters
     return state + 8 * parameters + slots * layers + logits
+
+
+def accumulation_on_cpu(config: Config, vocab_size: int, devices: int) -> int:
+    """A CPU gains no speed from a large microbatch, and the allocator may hold its memory twice."""
+    rows = rows_per_microbatch(config, devices, 1)
+    if config.train.accumulate or config.model.norm == "batch":
+        return 1
+    activations = estimate_bytes(config, vocab_size, 0, devices, rows)
+    most = rows * row_length(config) // _FEWEST_CPU_TOKENS
+    return max(1, min(math.ceil(activations / _CPU_ACTIVATIONS), most, rows))
 
 
 def choose_accumulation(

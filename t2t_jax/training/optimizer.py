@@ -65,11 +65,19 @@ def peak_learning_rate(config: Config) -> float:
 def learning_rate(config: Config, step: int) -> float:
     """Equation 3, d_model^-0.5 · min(step^-0.5, step · warmup^-1.5), with steps counted from 1."""
     train = config.train
+    length = max(train.steps or 0, train.schedule_steps or 0)
     if train.schedule == "inverse_sqrt":
         decay = (train.warmup_steps / step) ** 0.5
-    elif train.steps is None:  # The run is still being timed, well within its first half.
+    elif train.schedule == "constant" or not length:  # A run has no length while it is timed.
         decay = 1.0
+    elif train.schedule == "cosine":
+        held = max(train.warmup_steps, train.hold_steps)
+        decay = (1 + math.cos(math.pi * max(0, step - held) / max(1, length - held + 1))) / 2
     else:
-        length = max(train.steps, train.schedule_steps or 0)
         decay = min(1.0, 2 * (length - step + 1) / length)
     return peak_learning_rate(config) * min(step / train.warmup_steps, decay)
+
+
+def is_in_first_half(train: TrainConfig, step: int) -> bool:
+    """A run that is still being timed is well within it."""
+    return not train.steps or 2 * step <= max(train.steps, train.schedule_steps or 0)

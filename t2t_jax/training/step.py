@@ -12,7 +12,7 @@ from t2t_jax.data.tokens import Batch
 from t2t_jax.model.dropout import row_keys
 from t2t_jax.model.transformer import Transformer, Variables, round_matrices
 from t2t_jax.parallel import AXIS, Layout, shards
-from t2t_jax.training import loss, r_drop
+from t2t_jax.training import lora, loss, r_drop, schedule_free, simcut
 from t2t_jax.training.freezing import freeze, is_frozen
 from t2t_jax.training.optimizer import optimizer
 
@@ -70,16 +70,17 @@ def mean_gradients(
 ) -> tuple[Any, Totals]:
     """The gradients of the loss per token. It runs on every device, with that device's rows.
 
-    If the weights are sharded, `axes` says along which axis each is cut. Devices then exchange the
-    weights once and the gradients once, both in the model's precision.
+    If the variables are sharded, `axes` says along which axis each is cut. Devices then exchange
+    the weights once and the gradients once, both in the model's precision.
     """
-    weights = shards.gather(round_matrices(model, variables["params"]), axes)
+    variables = shards.gather(round_matrices(model, variables), axes)
+    weights, axes = variables["params"], axes["params"]
 
-    batch_loss = r_drop.batch_loss if train.r_drop else loss.batch_loss
+    batch_loss = (r_drop if train.r_drop else simcut if train.simcut else loss).batch_loss
     keys_of = functools.partial(row_keys, controls.seed, controls.step)
 
     def loss_of(params: Any, batch: Batch) -> tuple[Float[Array, ""], Variables]:
-        own = {**variables, "params": freeze(params, train.freeze)}
+        own = lora.beside({**variables, "params": freeze(params, train.freeze)}, train)
         return batch_loss(model, train, own, batch, keys_of)
 
     def of_microbatch(batch: Batch) -> Any:
@@ -108,17 +109,26 @@ def mean_gradients(
 def update(
     train: TrainConfig, state: State, gradients: Any, totals: Totals, controls: Controls
 ) -> tuple[State, Metrics]:
-    params = state.variables["params"]
-    direction, moments = optimizer(train).update(gradients, state.optimizer, params)
+    params, rate = state.variables["params"], controls.learning_rate
+    if train.clip_norm:
+        scale = jnp.minimum(1, train.clip_norm / totals.gradient_norm)
+        gradients = jax.tree.map(lambda g: scale * g, gradients)
 
-    def moved(path: tuple[Any, ...], weight: Array, along: Array) -> Array:
+    def decay(path: tuple[Any, ...], along: Array, weight: Array) -> Array:
         frozen = is_frozen(tuple(step.key for step in path), train.freeze)
-        if train.weight_decay and weight.ndim > 1 and not frozen:
-            along += train.weight_decay * weight
-        return weight - controls.learning_rate * along
+        decays = train.weight_decay and weight.ndim > 1 and not frozen
+        return along + train.weight_decay * weight if decays else along
 
-    params = jax.tree.map_with_path(moved, params, direction)
-    new = State({**totals.statistics, "params": params}, moments)
+    decayed = functools.partial(jax.tree.map_with_path, decay)
+    moments: Any
+    if train.optimizer == "schedule_free":
+        params, moments = schedule_free.update(
+            train, params, state.optimizer, gradients, decayed, rate
+        )
+    else:
+        direction, moments = optimizer(train).update(gradients, state.optimizer, params)
+        params = jax.tree.map(lambda w, along: w - rate * along, params, decayed(direction, params))
+    new = State({**state.variables, **totals.statistics, "params": params}, moments)
 
     # An update that is not finite is left out, so that one bad batch cannot ruin the weights.
     summed, tokens, stop_requests, norm, _ = totals
@@ -128,11 +138,24 @@ def update(
 
 
 def initial_state(train: TrainConfig, variables: Variables) -> State:
+    variables = lora.started(variables, train)
+    if train.optimizer == "schedule_free":
+        return State(variables, schedule_free.start(train, variables["params"]))
     return State(variables, optimizer(train).init(variables["params"]))
+
+
+def _to_differentiate(train: TrainConfig, state: State) -> Variables:
+    if train.optimizer != "schedule_free":
+        return state.variables
+    y = schedule_free.between(train, state.variables["params"], state.optimizer)
+    return {**state.variables, "params": y}
 
 
 def make_step(model: Transformer, train: TrainConfig, layout: Layout, state: State) -> Any:
     """`(state, shares, controls) -> (state, metrics)` on all devices. `state` gives the shapes."""
-    axes = layout.cut_axes(state.variables["params"])
-    gradients = functools.partial(mean_gradients, model, train, axes)
-    return layout.lift_step(gradients, functools.partial(update, train), state)
+    return layout.lift_step(
+        functools.partial(_to_differentiate, train),
+        functools.partial(mean_gradients, model, train, layout.cut_axes(state.variables)),
+        functools.partial(update, train),
+        state,
+    )

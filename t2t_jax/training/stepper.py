@@ -12,11 +12,11 @@ from flax import serialization
 from t2t_jax.checkpoint.arrays import Arrays, own_pieces
 from t2t_jax.checkpoint.checkpoints import OPTIMIZER, WEIGHTS
 from t2t_jax.config import Config
-from t2t_jax.data.batches import Batches
+from t2t_jax.data.batches import Batches, half_backwards
 from t2t_jax.data.tokens import Batch, Tokens
 from t2t_jax.errors import UserError
 from t2t_jax.model.kernels import PLAIN, kernels_for
-from t2t_jax.model.transformer import Transformer, initial_variables, variable_shapes
+from t2t_jax.model.transformer import Transformer, Variables, initial_variables, variable_shapes
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.parallel.compiler import bytes_needed, compile_step, is_out_of_memory
 from t2t_jax.progress import gigabytes
@@ -108,14 +108,21 @@ class Stepper:
         with self.explaining_memory():
             self.state = self._layout.place_state(state)
 
-    def __call__(self, step: int, learning_rate: float, wants_stop: bool) -> Metrics:
+    def __call__(
+        self, step: int, learning_rate: float, wants_stop: bool, both_ways: bool = False
+    ) -> Metrics:
         own = self._own_rows
         batch = self._batches.at(step, own.ravel())
+        batch = half_backwards(batch) if both_ways else batch
         batch = jax.tree.map(lambda x: x.reshape(*own.shape, *x.shape[1:]), batch)
         share = self._layout.place_rows((batch, np.full(len(own), wants_stop, np.int32)))
         controls = np.uint32(self._config.train.seed), np.uint32(step), np.float32(learning_rate)
         self.state, metrics = self.program(self.state, Share._make(share), Controls._make(controls))
         return metrics
+
+    def whole_variables(self) -> Variables:
+        """On each device. Every host must call it."""
+        return self._layout.unshard(self.state.variables)
 
     def snapshot(self, as_part: bool = False) -> dict[str, Arrays]:
         """A checkpoint's items, or this host's part of them. Every host must call it."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from t2t_jax.config import DecodeConfig
 from t2t_jax.decoding.engine import Ids, Output
-from t2t_jax.translation.loading import AnyEngine
+from t2t_jax.translation.tagged import Runner
 
 T = TypeVar("T")
 
 
 def outputs(
-    engine: AnyEngine,
+    engine: Runner,
     lines: list[list[list[int]]],
     starts: Sequence[Ids] | None,
     config: DecodeConfig,

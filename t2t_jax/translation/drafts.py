@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeVar
 
 from t2t_jax.config import DecodeConfig
 from t2t_jax.decoding.engine import Ids, Output
-from t2t_jax.translation import guard
+from t2t_jax.translation import guard, mbr
 from t2t_jax.translation.choices import best_choices, outputs
 from t2t_jax.translation.guard import Fault
-from t2t_jax.translation.loading import AnyEngine
 from t2t_jax.translation.pipeline import Pipeline, Sentence, Steps
 from t2t_jax.translation.spelling import Speller
+from t2t_jax.translation.tagged import Runner
 
 T = TypeVar("T")
 _UNKNOWN = Fault("The model wrote a character that it cannot spell, which is left out.")
@@ -41,7 +41,7 @@ Revision = Callable[[Sequence[Sentence], list[list[Draft]], Sequence[Ids]], list
 
 
 class Drafter(NamedTuple):
-    engine: AnyEngine
+    engine: Runner
     pipeline: Pipeline
     speller: Speller
     config: DecodeConfig
@@ -58,8 +58,11 @@ class Drafter(NamedTuple):
         """For each line its best translations or its samples, as a draft for each sentence."""
         sentences = [sentence for line in lines for sentence in line]
         sources = [[part for sentence in line for part in sentence.parts] for line in lines]
-        found = outputs(self.engine, sources, starts, self.config, self.wanted, first_line)
-        drafts = self.drafts(sentences, found)
+        drawing = self._replace(wanted=self.config.mbr or self.wanted)
+        found = outputs(self.engine, sources, starts, self.config, drawing.wanted, first_line)
+        drafts = drawing.drafts(sentences, found)
+        if self.config.mbr:
+            drafts = [_by_least_risk(own) for own in drafts]
         if not self.config.samples:
             # A forced start may not fit another way to cut or mask its line.
             free = [not (starts and starts[i]) for i, line in enumerate(lines) for _ in line]
@@ -145,6 +148,17 @@ class Drafter(NamedTuple):
         for source, output in pairs:
             own = [*map(vocabulary.piece, source[len(vocabulary.prefix) :])]
             yield from guard.lost_clauses(own, [*map(vocabulary.piece, output)], longest)
+
+
+def _by_least_risk(drafts: list[Draft]) -> list[Draft]:
+    """The soundest first, and of those the most like the others. Repeats come last."""
+    texts = [draft.text for draft in drafts]
+    utilities = mbr.utilities(texts)
+    order = sorted(
+        range(len(drafts)),
+        key=lambda i: (texts.index(texts[i]) < i, len(drafts[i].faults), -utilities[i]),
+    )
+    return [drafts[i] for i in order]
 
 
 def _is_like(new: Draft, old: Draft) -> bool:

@@ -19,9 +19,10 @@ class Tokenizer:
         self._pipeline, self._vocabulary = pipeline, pipeline.vocabulary
 
     def encode(self, text: str, target: bool = False) -> list[int]:
-        """With the end token. A source also starts with the model's task prefix, if it has one."""
+        """With the end token. It starts with the model's task prefix or language tag, if any."""
         [ids] = self._vocabulary.encode(self._pipeline.normalized([text]), target)
-        return [*(ids if target else self._vocabulary.with_prefix(ids)), self._vocabulary.eos]
+        start = self._vocabulary.start if target else self._vocabulary.prefix
+        return [*start, *ids, self._vocabulary.eos]
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of a target, up to its end token."""

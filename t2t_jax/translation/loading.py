@@ -45,7 +45,10 @@ def checked_vocabulary(members: Sequence[SavedModel]) -> Vocabulary:
                 f"Model {place} has another vocabulary than the first. Train an ensemble's models "
                 "on the same data and vocab settings, with different train.seed."
             )
-        if len({member.config.data.langs, members[0].config.data.langs} - {()}) > 1:
+        if (
+            not vocabulary.tags
+            and len({member.config.data.langs, members[0].config.data.langs} - {()}) > 1
+        ):
             raise UserError(f"Model {place} translates in another direction than the first.")
     for member in members:
         expected = variable_shapes(Transformer(member.config.model, vocabulary.size))

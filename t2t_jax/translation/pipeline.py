@@ -90,8 +90,12 @@ def _swap(text: str, word: str, other: str) -> str:
 
 
 class Pipeline:
-    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
-        self.config, self.vocabulary, self.alphabet = config, vocabulary, Alphabet(vocabulary)
+    def __init__(
+        self, config: Config, vocabulary: Vocabulary, alphabet: Alphabet | None = None
+    ) -> None:
+        """The directions of one model share an `alphabet`, which takes a while to make."""
+        self.config, self.vocabulary = config, vocabulary
+        self.alphabet = alphabet or Alphabet(vocabulary)
         self.languages = config.data.langs or ("en", "en")
 
     def steps(self, split: bool, protect: bool) -> Steps:

@@ -32,7 +32,7 @@ Forms = tuple[str, ...]  # What the model may write for a term. It reads the las
 
 def search_settings(config: DecodeConfig) -> DecodeConfig:
     if config.samples:
-        raise UserError("A glossary needs a search, so leave out temperature, top-k and top-p.")
+        raise UserError("A glossary needs a search, so leave out sampling and --mbr.")
     return dataclasses.replace(config, beam=max(config.beam, _NARROWEST_BEAM))
 
 

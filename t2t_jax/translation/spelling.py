@@ -14,7 +14,7 @@ import numpy as np
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.engine import Ids
 from t2t_jax.text import languages
-from t2t_jax.translation.loading import AnyEngine
+from t2t_jax.translation.tagged import Runner
 
 # The best letter must lead the others by this much log-probability.
 _LEAD = 1.0
@@ -44,7 +44,7 @@ class Speller:
         }
         return vocabulary.ids_of(sorted({c.lower() for c in initials - pieces} & pieces))
 
-    def letters(self, engine: AnyEngine, pairs: Sequence[tuple[Ids, Ids]]) -> list[Letters]:
+    def letters(self, engine: Runner, pairs: Sequence[tuple[Ids, Ids]]) -> list[Letters]:
         """For each source and its output, the letters of which the model is sure."""
         asked = [(i, at) for i, (_, ids) in enumerate(pairs) for at in self._gaps(ids)]
         fillings = [*([letter] for letter in self.candidates), []] if asked else []

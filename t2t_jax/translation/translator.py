@@ -11,7 +11,7 @@ import jax
 from jaxtyping import Float
 
 from t2t_jax.checkpoint.model_folder import SavedModel
-from t2t_jax.config import Config, DecodeConfig
+from t2t_jax.config import Config, DecodeConfig, Langs
 from t2t_jax.corpus.lookups import Lookup, read_glossary, read_memory
 from t2t_jax.ct2.engine import CTranslate2Engine, refuse, require_offered
 from t2t_jax.data.cleaning import encode_pairs
@@ -25,15 +25,14 @@ from t2t_jax.parallel import Layout
 from t2t_jax.storage import PathLike
 from t2t_jax.text.memory import Memory
 from t2t_jax.text.terms import Glossary
-from t2t_jax.translation import loading
+from t2t_jax.translation import directions, loading, mbr
+from t2t_jax.translation.alphabet import Alphabet
 from t2t_jax.translation.choices import outputs
+from t2t_jax.translation.directions import Offer
 from t2t_jax.translation.drafts import Draft, Drafter
 from t2t_jax.translation.hypothesis import Hypothesis, score_of, with_details
 from t2t_jax.translation.inspection import Attention, Tokenizer
-from t2t_jax.translation.loading import (
-    AnyEngine,
-    with_decoding,
-)
+from t2t_jax.translation.loading import AnyEngine, with_decoding
 from t2t_jax.translation.pipeline import (
     LONGEST_UNSPLIT,
     Line,
@@ -45,6 +44,7 @@ from t2t_jax.translation.pipeline import (
 )
 from t2t_jax.translation.placing import Placer, search_settings
 from t2t_jax.translation.spelling import Speller
+from t2t_jax.translation.tagged import Runner, Tagged
 
 # The pages draw maps of at most this many pieces. With the end token, that takes two programs.
 LONGEST_DRAWN = 63
@@ -54,12 +54,23 @@ class Translator:
     """Translates with a trained model, or several. Make one with `Translator.load`."""
 
     def __init__(self, config: Config, vocabulary: Vocabulary, engine: AnyEngine) -> None:
-        self.config, self._vocabulary, self._engine = config, vocabulary, engine
-        self._pipeline = Pipeline(config, vocabulary)
-        self._speller = Speller(vocabulary, self._pipeline.languages[1])
-        self.tokenizer = Tokenizer(self._pipeline)
+        self._engine = engine
         self._glossary: Glossary | None = None
         self._memory: Memory | None = None
+        self._offers = directions.offers(config.data, vocabulary)
+        self._direct(config, vocabulary, directions.default(config.data), None)
+
+    def _direct(
+        self, config: Config, vocabulary: Vocabulary, langs: Langs, alphabet: Alphabet | None
+    ) -> None:
+        """Without `langs`, a model with tags can do nothing but choose a direction."""
+        self._is_directed = bool(langs or not vocabulary.tags)
+        if langs:
+            config, vocabulary = directions.in_direction(config, langs), vocabulary.directed(langs)
+        self.config, self._vocabulary = config, vocabulary
+        self._pipeline = Pipeline(config, vocabulary, alphabet)
+        self._speller = Speller(vocabulary, self._pipeline.languages[1])
+        self.tokenizer = Tokenizer(self._pipeline)
 
     @classmethod
     def load(
@@ -77,11 +88,35 @@ class Translator:
         """
         return cls(*loading.load([path, *others], engine, shortlist, precision=precision))
 
+    @property
+    def languages(self) -> list[Offer]:
+        """Entries of `(sources, targets)`. Each of those sources goes to each of those targets."""
+        return list(self._offers)
+
+    def with_languages(self, to: str | None = None, from_: str | None = None) -> "Translator":
+        """The same translator in one of its directions. Nothing is loaded or compiled again."""
+        if self._is_directed and not (to or from_):
+            return self
+        usual = directions.default(self.config.data)
+        langs = directions.choose(self._offers, usual, from_, to)
+        if not self._vocabulary.tags:
+            return self
+        if self._glossary is not None or self._memory is not None:
+            if langs == directions.choose(self._offers, usual, None, None):
+                return self
+            raise UserError("A glossary or a memory is for one direction. Choose that first.")
+        other = copy.copy(self)
+        other._direct(self.config, self._vocabulary, langs, self._pipeline.alphabet)
+        return other
+
     def with_lookups(
         self, glossary: Lookup | None = None, memory: Lookup | None = None
     ) -> "Translator":
         """The same translator with a glossary or a memory, each a file or a dictionary."""
-        other, langs = copy.copy(self), self.config.data.langs
+        if glossary is None and memory is None:
+            return self
+        other = copy.copy(self.with_languages())
+        directions.require_source(langs := other.config.data.langs, self._offers)
         if glossary is not None:
             self._in_jax("a glossary (--glossary)")
             other._glossary = read_glossary(glossary, langs)
@@ -119,6 +154,8 @@ class Translator:
         first_line: int = 0,
         glossary: Lookup | None = None,
         memory: Lookup | None = None,
+        to: str | None = None,
+        from_: str | None = None,
         **decode: Any,
     ) -> list[list[Hypothesis]]:
         """For each line its `n_best` best translations, or as many samples.
@@ -133,8 +170,10 @@ class Translator:
             )
         if not 1 <= n_best <= 256:
             raise UserError(f"n_best (--n-best) is {n_best}, but it must be from 1 to 256.")
-        steps = self._pipeline.steps(split, protect)
-        own = self.with_lookups(glossary, memory)
+        if n_best > (config.mbr or n_best):
+            raise UserError(f"n_best (--n-best) is {n_best}, but --mbr draws only {config.mbr}.")
+        own = self.with_languages(to, from_).with_lookups(glossary, memory)
+        steps = own._pipeline.steps(split, protect)
         return own._hypotheses(lines, steps, config, n_best, details, prefixes, first_line)
 
     def score(
@@ -152,6 +191,9 @@ class Translator:
         With `pieces`, a target is pieces with spaces between them. A pair that has a blank source
         or more than 1,024 pieces on a side scores -inf.
         """
+        if not self._is_directed:
+            options: Any = {"pieces": pieces, "alpha": alpha, "batch_size": batch_size}
+            return self.with_languages().score(sources, targets, protect=protect, **options)
         config = with_decoding(self.config, alpha=alpha, batch_size=batch_size).decode
         given = targets if isinstance(targets, str) else list(targets)
         texts, wanted = self._pipeline.normalized(sources), self._pipeline.normalized(given)
@@ -160,6 +202,7 @@ class Translator:
         encoded = encode_pairs(zip(texts, wanted, strict=True), self._vocabulary, protect)
         pairs = []
         for text, spelled, (source, target) in zip(texts, given, encoded, strict=True):
+            target = target[len(self._vocabulary.start) :]
             if pieces:
                 target = self._vocabulary.ids_of(spelled.split(" ") if spelled else [])
             length = len(source) - len(self._vocabulary.prefix) if text.strip() else 0
@@ -171,6 +214,11 @@ class Translator:
     def uses_jax(self) -> bool:
         """Only that engine shows its weights and its attention."""
         return isinstance(self._engine, Engine)
+
+    @property
+    def _runner(self) -> Runner:
+        start = self._vocabulary.start
+        return Tagged(self._engine, start[0]) if start else self._engine
 
     def _in_jax(self, option: str) -> Engine:
         return self._engine if isinstance(self._engine, Engine) else refuse(option)
@@ -197,7 +245,8 @@ class Translator:
         """The logits of each token of each target, given its source and the tokens before it."""
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources):,} sources, but {len(targets):,} targets.")
-        rows = self.tokenizer.rows(sources), self.tokenizer.rows(targets, target=True)
+        tokenizer = self.with_languages().tokenizer
+        rows = tokenizer.rows(sources), tokenizer.rows(targets, target=True)
         return jax.jit(self.model.apply)(self.variables, *rows)
 
     def attention(
@@ -214,13 +263,19 @@ class Translator:
         With `split` they are of its first sentence. A blank, or more than `longest` pieces on a
         side, gives None.
         """
+        if not self._is_directed:
+            options: Any = {"split": split, "protect": protect, "longest": longest}
+            return self.with_languages().attention(line, translation, **options)
         engine, [line] = self._in_jax("attention maps"), self._pipeline.checked([line])
         cut = self._pipeline.cut(line, self._pipeline.steps(split, protect))
         source = next((part for sentence in sentences(cut) for part in sentence.parts), [])
         if not 0 < len(source) <= longest:
             return None
         if translation is None:
-            target = outputs(engine, [[source]], None, self.config.decode, 1, 0)[0][0].ids
+            [[best, *_]] = outputs(
+                self._runner, [[source]], None, mbr.sampling(self.config.decode), 1, 0
+            )
+            target = [*self._vocabulary.start, *best.ids]
         else:
             target = self.tokenizer.encode(translation, target=True)[:-1]
         if len(target) > longest:
@@ -234,9 +289,13 @@ class Translator:
         if not isinstance(self._engine, Engine):
             return
         longest = self._pipeline.longest_part(split=True)
+        config, first = (
+            mbr.sampling(self.config.decode),
+            0 if self._vocabulary.tags_both_sides else None,
+        )
         if self._glossary:
-            self._engine.compile_all(longest, search_settings(self.config.decode), with_terms=True)
-        self._engine.compile_all(longest, self.config.decode)
+            self._engine.compile_all(longest, search_settings(config), first, with_terms=True)
+        self._engine.compile_all(longest, config, first)
         for length in (1, LONGEST_DRAWN):
             self._engine.force([([0] * length, [0])], 1, with_maps=True)
         if self._speller.candidates:
@@ -253,7 +312,7 @@ class Translator:
         prefixes: Iterable[str] | None = None,
         first_line: int = 0,
     ) -> list[list[Hypothesis]]:
-        pipeline = self._pipeline
+        pipeline, config = self._pipeline, mbr.sampling(config)
         texts = pipeline.checked(lines, first_line)
         starts = pipeline.checked([""] * len(texts) if prefixes is None else prefixes, first_line)
         if len(starts) != len(texts):
@@ -268,7 +327,7 @@ class Translator:
         forced = None
         if any(starts):
             forced = [pipeline.forced_start(*x, steps) for x in zip(cut, starts, strict=True)]
-        drafter = Drafter(self._engine, pipeline, self._speller, config, steps, count)
+        drafter = Drafter(self._runner, pipeline, self._speller, config, steps, count)
         revise = Placer(drafter, self._glossary).revised if self._glossary else None
         drafts = drafter.for_lines([[*sentences(line)] for line in cut], forced, first_line, revise)
         found = [
@@ -289,7 +348,7 @@ class Translator:
         config: DecodeConfig,
     ) -> list[Hypothesis]:
         """`pairs` has the source and target ids of each one's parts. A NaN score is filled in."""
-        passes = iter(self._engine.force([p for own in pairs for p in own], config.batch_size))
+        passes = iter(self._runner.force([p for own in pairs for p in own], config.batch_size))
         results = []
         for hypothesis, own in zip(hypotheses, pairs, strict=True):
             parts = [(source, target, next(passes)) for source, target in own]
@@ -320,8 +379,10 @@ def translate_test_set(translator: Translator, sources: Iterable[str]) -> list[s
     """Takes each line as one sentence, and masks it only if the model was trained so.
 
     It searches even if the model's settings ask for samples, since a score must not be a draw.
+    Only MBR keeps its samples.
     """
-    sampling = "decode.temperature", "decode.top_k", "decode.top_p"
-    config = translator.config.with_values(dict.fromkeys(sampling))
+    translator = translator.with_languages()
+    config, sampling = translator.config, ("decode.temperature", "decode.top_k", "decode.top_p")
+    config = config if config.decode.mbr else config.with_values(dict.fromkeys(sampling))
     steps = Steps(split=False, protect=config.data.mask_placeholders, as_in_training=True)
     return [best.text for [best] in translator._hypotheses(sources, steps, config.decode)]

@@ -31,7 +31,8 @@ async function ask(signal) {
     throw new Error(`The token holds “${odd[0]}” (U+${code}), which is not ASCII. Copy it again.`);
   }
   if (token) headers.Authorization = `Bearer ${token}`;
-  const body = JSON.stringify({ text: [byId("text").value], attention: true, ...byId("pair")?.selectedOptions[0].dataset });
+  const languages = byId("pair")?.selectedOptions[0].dataset ?? { source: byId("source")?.value, target: byId("target")?.value };
+  const body = JSON.stringify({ text: [byId("text").value], attention: true, ...languages });
   const response = await fetch("translate", { method: "POST", headers, body, signal }).catch(() => {
     throw new Error("The server cannot be reached. It may have stopped, or the network is down.");
   });
@@ -56,7 +57,7 @@ byId("form").onsubmit = async (event) => {
     if (!signal.aborted) say("status", error.message, "error");
   }
 };
-byId("pair")?.addEventListener("change", forget);
+for (const id of ["pair", "source", "target"]) byId(id)?.addEventListener("change", forget);
 byId("text").oninput = ({ target }) => {
   forget();
   target.style.height = "auto";

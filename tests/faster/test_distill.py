@@ -17,15 +17,19 @@ def records(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def test_a_student_learns_from_the_teachers_translations_and_both_are_compared(tiny, tmp_path):
+@pytest.mark.parametrize("student", ["student", "student-small"])
+def test_a_student_learns_from_the_teachers_translations_and_both_are_compared(
+    student, tiny, tmp_path
+):
     train, dev, test = (load_config(tiny).value_of(f"data.{split}") for split in teaching.SPLITS)
     mono, unseen = demo.splits()["train"][400][0], demo.splits()["test"][0][0]
     (tmp_path / "mono.en").write_text(f"{mono}\n\n{unseen}\n")
     command = ["distill", TEACHER, "--out", tmp_path / "run", "--mono", tmp_path / "mono.en"]
     command += ["--train", *train, "--dev", *dev, "--test", *test, "--steps", 2, "--json"]
-    command += ["--set=model.encoder_layers=2", "--set=decode.extra_length=2"]
+    command += ["--student", student, "--set=decode.extra_length=2"]
     figures = json.loads(support.t2t(*command)[0])
-    assert figures["teacher"]["bleu"] > 20 > figures["student"]["bleu"]
+    assert figures["teacher"]["bleu"] > 20
+    assert (figures["student"]["bleu"] > 10) == (student == "student")  # It starts as the teacher.
     assert all(own["words_per_second"] > 0 < own["megabytes"] for own in figures.values())
     config, pairs = read_config(tmp_path / "run"), records(tmp_path / "run/distilled/train.jsonl")
     assert (config.model.decoder_layers, config.decode.beam) == (1, 1)

@@ -17,6 +17,7 @@ VARIANTS = {
     "learned": {"positions": "learned"},
     "relative": {"positions": "relative", "relative_buckets": 8, "relative_distance": 6},
     "rotary": {"positions": "rotary"},
+    "fairseq": {"positions": "fairseq", "tie_embeddings": False, "tie_inputs": True},
     "rms": {"norm": "rms"},
     "batch": {"norm": "batch"},
     "window": {"attention_window": 2},

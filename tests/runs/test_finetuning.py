@@ -21,9 +21,9 @@ from t2t_jax.corpus.datasets import demo
 from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering, load_vocabulary
 from t2t_jax.data.prepared import open_prepared
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.runs.finetuning import inherited
+from t2t_jax.runs.finetuning import inherited, initial_weights
 from tests import support
-from tests.model.variants import small_model
+from tests.model.variants import small_model, write_random_model
 
 PARENT = support.STORED / "format-1" / "model"
 
@@ -178,3 +178,31 @@ def test_missing_characters_are_added_named_resumed_and_exported(tmp_path, cli):
     for vocabulary in (after, load_vocabulary(read_model(tmp_path / "back").vocabulary)):
         [ids] = vocabulary.encode(["Łód µg"])
         assert (vocabulary.decode(ids), after.size - 3 in ids) == ("Łód µg", True)
+
+
+def test_lora_changes_only_projections_resumes_and_leaves_an_ordinary_model(tmp_path, cli, options):
+    options += ["--set=train.lora_rank=2", "--set=train.schedule=constant"]
+    old = support.write_pairs(tmp_path / "old", demo.splits()["dev"][:8])
+    options += [f"--set=data.dev_sets=[{{name: old, files: {list(map(str, old))}}}]"]
+    command = ["train", "finetune", "--init", PARENT, *options]
+    for run, steps in (("whole", 20), ("parts", 7), ("parts", 20)):
+        assert cli(*command, "--out", tmp_path / run, f"--steps={steps}")[0] == 0
+    assert support.curve(tmp_path / "parts") == support.curve(tmp_path / "whole")
+    before, after = support.records(tmp_path / "whole", "dev_loss")
+    assert after["dev_loss"] == after["dev_loss/dev"] < before["dev_loss/dev"]
+    assert after["dev_loss/old"] != before["dev_loss/old"]
+    old, new = weights(PARENT), weights(tmp_path / "whole" / "model")
+    assert old.keys() == new.keys()
+    for name in old:
+        assert np.array_equal(old[name], new[name]) != name.endswith("kernel"), name
+    assert "is for fine-tuning" in cli("train", "demo", *options, "--out", tmp_path / "x")[2]
+
+
+def test_it_can_keep_fewer_decoder_layers(tmp_path):
+    parent, _ = write_random_model(tmp_path / "parent", decoder_layers=5)
+    config = inherited(
+        load_config("finetune", [f"train.init={parent}", "train.keep_decoder_layers=3"])
+    )
+    kept, whole = initial_weights(config)["params"], read_model(parent).variables["params"]
+    assert sorted(kept["decoder"]) == ["layers_0", "layers_1", "layers_2"]
+    np.testing.assert_equal(kept["decoder"]["layers_2"], whole["decoder"]["layers_4"])

@@ -12,6 +12,7 @@ import uvicorn
 from t2t_jax.config import Config
 from t2t_jax.server.app import make_app
 from t2t_jax.server.service import Service
+from t2t_jax.translation.directions import Offer
 from t2t_jax.translation.hypothesis import Hypothesis
 from t2t_jax.translation.inspection import Attention
 
@@ -26,6 +27,10 @@ class Capitals:
     def __init__(self, *langs, mark=""):
         self.config, self._mark = Config().with_values({"data.langs": langs}), mark
         self.holding, self.go, self.calls = threading.Event(), threading.Event(), []
+        self.languages = [Offer(langs[:1], langs[1:])] if langs else []
+
+    def with_languages(self, *_):
+        return self
 
     def hypotheses(self, lines):
         self.calls.append(lines)

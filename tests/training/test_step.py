@@ -54,9 +54,10 @@ def trace(*arguments):
     stepper = stepper_for(*arguments)
     losses = [float(stepper(1, 0.01, False).loss)]
     state = stepper.snapshot()["optimizer"]
-    moment = jax.tree.leaves(
-        [part["mu"] for part in ([state] if "mu" in state else state.values())]
-    )
+    if "z" in state:  # Schedule-Free has only the second moment.
+        moment = list(map(np.sqrt, jax.tree.leaves(state["second_moments"]["nu"])))
+    else:
+        moment = jax.tree.leaves([x["mu"] for x in ([state] if "mu" in state else state.values())])
     losses += [float(stepper(step, 0.01, False).loss) for step in range(2, 9)]
     return 10 * np.concatenate([leaf.ravel() for leaf in moment]), losses
 
@@ -290,3 +291,12 @@ def test_the_step_never_holds_all_logits():
         config, model_for(config, 30000, "cpu"), Layout("mesh", jax.devices()[:1]), 1
     )
     assert bytes_needed(lowered.compile()) < 4 * 9600 * 30000 / 4
+
+
+def test_a_cpu_takes_a_large_model_in_microbatches_and_a_small_one_whole():
+    def accumulation(preset, *settings):
+        config = load_config(preset, ["train.row_length=64", "train.batch_tokens=2048", *settings])
+        return estimates.accumulation_on_cpu(config, config.vocab.size, 1)
+
+    assert [accumulation(preset) for preset in ("base", "big", "multi30k")] == [2, 2, 1]
+    assert accumulation("base", "model.norm=batch") == 1

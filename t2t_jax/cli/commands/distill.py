@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from t2t_jax.checkpoint.model_folder import find_model, read_config
 from t2t_jax.cli import process
-from t2t_jax.cli.options import config_from, corpus_from
+from t2t_jax.cli.options import config_from, corpus_from, directed
 from t2t_jax.faster import distilling, shortlisting
 from t2t_jax.text.lines import Pair, read_lines
 from t2t_jax.translation.translator import Translator, translate_test_set
@@ -42,7 +42,7 @@ def shortlist(arguments: argparse.Namespace) -> None:
 
 def _own_translations(arguments: argparse.Namespace) -> Iterator[Pair]:
     process.keep_freed_memory()
-    translator = Translator.load(arguments.model)
+    translator = directed(Translator.load(arguments.model), arguments)
     lines = read_lines(arguments.input, arguments.encoding or "")
     while block := list(itertools.islice(lines, _LINES_AT_ONCE)):
         yield from zip(block, translate_test_set(translator, block), strict=True)

@@ -15,9 +15,8 @@ from t2t_jax.checkpoint.model_folder import find_model, read_config, read_steps
 from t2t_jax.checkpoint.shortlist_file import read_shortlist
 from t2t_jax.cli import process
 from t2t_jax.cli.commands.bleu import describe
-from t2t_jax.cli.options import corpus_from, decoding_options
+from t2t_jax.cli.options import corpus_from, decoding_options, directed
 from t2t_jax.config import Config, ParallelConfig
-from t2t_jax.data.prepared import read_split
 from t2t_jax.data.shortlist import Shortlist
 from t2t_jax.errors import UserError
 from t2t_jax.evaluation.bleu import target_language
@@ -25,7 +24,9 @@ from t2t_jax.evaluation.paper import published
 from t2t_jax.evaluation.significance import compared
 from t2t_jax.parallel import Layout, hosts
 from t2t_jax.progress import log
+from t2t_jax.runs.test_sets import own_test_set
 from t2t_jax.text.lines import write_lines
+from t2t_jax.translation.directions import require_source
 from t2t_jax.translation.loading import read_on_all_hosts
 from t2t_jax.translation.translator import translate_test_set, translator_for
 
@@ -33,7 +34,6 @@ from t2t_jax.translation.translator import translate_test_set, translator_for
 def evaluate(arguments: argparse.Namespace) -> None:
     process.keep_freed_memory()
     process.join_hosts(ParallelConfig())
-    job = hosts.on_first(lambda: _read_test_set(arguments))
     members, options = list(map(read_on_all_hosts, arguments.model)), decoding_options(arguments)
     shortlist = None
     if arguments.shortlist:
@@ -42,6 +42,9 @@ def evaluate(arguments: argparse.Namespace) -> None:
     translator = translator_for(
         members, Layout(), shortlist, precision=arguments.precision, **options
     )
+    translator = directed(translator, arguments)
+    require_source(translator.config.data.langs, translator.languages)
+    job = hosts.on_first(lambda: _read_test_set(arguments, translator.config))
     translations = translate_test_set(translator, job["sources"])
     hosts.on_first(lambda: _report(arguments, translator.config, job, translations))
 
@@ -50,12 +53,12 @@ def _run_of(model: epath.Path) -> epath.Path | None:
     return model.parent if storage.kind_of(model.parent) == "run" else None
 
 
-def _read_test_set(arguments: argparse.Namespace) -> dict[str, Any]:
+def _read_test_set(arguments: argparse.Namespace, config: Config) -> dict[str, Any]:
     folder = find_model(arguments.model[0])
     if arguments.test:
-        pairs = list(corpus_from(arguments.test, arguments, read_config(folder)).pairs())
+        pairs = list(corpus_from(arguments.test, arguments, config).pairs())
     elif run_folder := _run_of(folder):
-        pairs = read_split(run_folder, "test")
+        pairs = own_test_set(run_folder, config.data.langs)
     else:
         raise UserError(f"{folder} has no test set of its own. Give --test SOURCE REFERENCE.")
     if not pairs:
@@ -102,18 +105,24 @@ def _keep(
     name = Path(arguments.test[0]).name if arguments.test else "test"
     files = arguments.test or config.data.test
     own_set = f"{config.data.dataset}, test" if config.data.dataset else "a held-out sample"
-    how = {
+    how: dict[str, Any] = {
         "test_set": Path(files[0]).name if files else own_set,
         "steps": read_steps(model),
         "beam": config.decode.beam,
         "alpha": config.decode.alpha,
     }
+    if read_config(model).data.directions != [config.data.langs]:
+        direction = "-".join(config.data.langs)
+        how["test_set"] = f"{direction}, {name if arguments.test else 'its own test set'}"
+        name += f".{direction}"
     name += f".first{arguments.limit}" if arguments.limit else ""
     name += f".{model.name}.beam{config.decode.beam}.alpha{config.decode.alpha:g}"
     name += f".no-repeat{config.decode.no_repeat}" if config.decode.no_repeat else ""
     name += f".patience{config.decode.patience:g}" if config.decode.patience else ""
     name += ".shortlist" * arguments.shortlist
-    how |= {"shortcuts": True} if config.decode.patience or arguments.shortlist else {}
+    name += f".mbr{config.decode.mbr}" if config.decode.mbr else ""
+    is_plain = not (config.decode.patience or config.decode.mbr or arguments.shortlist)
+    how |= {} if is_plain else {"shortcuts": True}
     name += f".{arguments.precision}" if arguments.precision else ""
     if arguments.model[1:]:
         name, how["ensemble"] = f"{name}.ensemble{len(arguments.model)}", arguments.model

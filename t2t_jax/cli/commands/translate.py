@@ -11,9 +11,16 @@ from typing import Any, BinaryIO
 
 from t2t_jax import storage
 from t2t_jax.cli import process
-from t2t_jax.cli.options import corpus_from, decoding_options, loading_options, lookups_from
+from t2t_jax.cli.options import (
+    corpus_from,
+    decoding_options,
+    directed,
+    loading_options,
+    lookups_from,
+)
 from t2t_jax.documents.files import format_of
 from t2t_jax.errors import UserError
+from t2t_jax.parallel import hardware
 from t2t_jax.progress import log
 from t2t_jax.text.files import open_bytes
 from t2t_jax.text.layout import Fences
@@ -39,9 +46,13 @@ def translate(arguments: argparse.Namespace) -> None:
         writer = files.enter_context(output_file(arguments.output))
         reader: Any = files.enter_context(open_bytes(source)) if source else sys.stdin.buffer
         prefixes = read_lines(arguments.prefixes, encoding) if arguments.prefixes else None
-        translator = Translator.load(*arguments.model, **loading_options(arguments))
+        translator = directed(
+            Translator.load(*arguments.model, **loading_options(arguments)), arguments
+        )
         translator = translator.with_lookups(**lookups_from(arguments, translator.config))
-        size = max(1, _HYPOTHESES_AT_ONCE // n_best)
+        size = max(
+            1, _HYPOTHESES_AT_ONCE // max(n_best, arguments.mbr or translator.config.decode.mbr)
+        )
         for block in line_blocks(reader, source or "Standard input", encoding):
             fenced = set() if arguments.no_protect else fences.code(block)
             code = (place in fenced for place in range(len(block)))
@@ -61,7 +72,7 @@ def translate(arguments: argparse.Namespace) -> None:
                         log.warning(f"Line {done:,}: {' '.join(hypotheses[0].warnings)}")
                 writer.flush()
                 if len(lines) >= min(size, _MANY_LINES):
-                    process.return_freed_memory()
+                    hardware.return_freed_memory()
         if prefixes and any(prefixes):
             raise UserError(f"{arguments.prefixes} has more lines than the input's {done:,}.")
     if arguments.memory:
@@ -93,7 +104,9 @@ def _formatted(
 
 def score(arguments: argparse.Namespace) -> None:
     process.keep_freed_memory()
-    translator = Translator.load(*arguments.model, precision=arguments.precision)
+    translator = directed(
+        Translator.load(*arguments.model, precision=arguments.precision), arguments
+    )
     records = corpus_from(arguments.pairs, arguments, translator.config).records()
     options = {key: getattr(arguments, key) for key in ("pieces", "alpha", "batch_size")}
     unscored = 0
@@ -111,6 +124,6 @@ def score(arguments: argparse.Namespace) -> None:
                     record = each.to_dict()
                     line = json.dumps({"source": source, "target": record.pop("text"), **record})
                 writer.write(f"{line}\n".encode())
-            process.return_freed_memory()
+            hardware.return_freed_memory()
     if unscored:
         log.warning(f"{unscored:,} pairs are blank, unreadable or too long, and score -inf.")

@@ -4,11 +4,13 @@ import argparse
 
 from t2t_jax.cli import process
 from t2t_jax.cli.commands.translate import output_file
-from t2t_jax.cli.options import decoding_options, loading_options, lookups_from
+from t2t_jax.cli.options import decoding_options, directed, loading_options, lookups_from
+from t2t_jax.config import Langs
 from t2t_jax.documents import files
 from t2t_jax.errors import UserError
 from t2t_jax.progress import Progress, log
 from t2t_jax.text.languages import primary
+from t2t_jax.translation.directions import require_source
 from t2t_jax.translation.hypothesis import Hypothesis
 from t2t_jax.translation.translator import Translator
 
@@ -21,8 +23,11 @@ def translate_file(arguments: argparse.Namespace) -> None:
         raise UserError(f"{output} would get the format of {source}. Give it the same ending.")
     process.keep_freed_memory()
     with output_file(output) as writer:
-        translator = Translator.load(*arguments.model, **loading_options(arguments))
-        langs = _languages(tuple(arguments.langs or ()), translator.config.data.langs)
+        translator = directed(
+            Translator.load(*arguments.model, **loading_options(arguments)), arguments
+        )
+        require_source(translator.config.data.langs, translator.languages)
+        langs = _languages(arguments, translator.config.data.langs)
         document = files.read(source, langs, arguments.encoding or "")
         translator = translator.with_lookups(**lookups_from(arguments, translator.config))
         document = files.with_whole_units(document, translator.remembers)
@@ -47,8 +52,11 @@ def translate_file(arguments: argparse.Namespace) -> None:
         log.info(f"{sum(x.from_memory for x in found):,} segments came from the memory.")
 
 
-def _languages(given: tuple[str, ...], own: tuple[str, ...]) -> tuple[str, ...]:
+def _languages(arguments: argparse.Namespace, own: Langs) -> Langs:
     """`--langs` may add a region, or name the languages of a model that has none."""
+    given = tuple(arguments.langs or ())
+    if own and not given:  # A document gets `de` as the user wrote it, and not NLLB's `deu_Latn`.
+        return arguments.from_ or own[0], arguments.to or own[1]
     if given and own and list(map(primary, given)) != list(map(primary, own)):
         raise UserError(f"--langs is {' '.join(given)}, but the model is for {' '.join(own)}.")
-    return given or own
+    return given

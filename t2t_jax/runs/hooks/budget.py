@@ -71,7 +71,9 @@ def shortened(config: Config, done: int, steps: int) -> Config:
     """`config` with another number of steps, and the same learning rates for those `done`."""
     train = config.train
     length = train.schedule_steps or train.steps or 0
-    if train.schedule == "inverse_sqrt" or 2 * done <= min(length, steps):  # It is not falling yet.
+    # The cosine has begun to fall. `to_zero` and the backward rows change at half the length.
+    turns_at_half = train.schedule == "to_zero" or train.both_directions_first
+    if train.schedule != "cosine" and (not turns_at_half or 2 * done <= min(length, steps)):
         length = steps
     values = {"train.steps": min(steps, length), "train.schedule_steps": None}
     return config.with_values(values | ({"train.schedule_steps": length} if steps < length else {}))
@@ -86,4 +88,5 @@ def fitted(
         per_step, validations = per_step + per_validation / every, 1
     for_steps = _SAFETY * seconds_left - (validations + 1) * per_validation
     steps = done + max(1, int(for_steps / per_step))
-    return with_intervals(config.with_values({"train.steps": steps}), validations)
+    held = {"train.hold_steps": done} if config.train.schedule == "cosine" else {}
+    return with_intervals(config.with_values({"train.steps": steps, **held}), validations)

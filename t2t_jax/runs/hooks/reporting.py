@@ -1,13 +1,16 @@
 """Shows the run's progress, and records its loss and speed every `train.log_every` steps."""
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 
 from t2t_jax.parallel import hosts
 from t2t_jax.progress import Progress
 from t2t_jax.runs.history import Window
 from t2t_jax.runs.metrics_log import MetricsLog
 from t2t_jax.runs.state import RunState
+from t2t_jax.runs.trackers import Tracker
 from t2t_jax.training.loop import Hook
 from t2t_jax.training.optimizer import learning_rate
 from t2t_jax.training.step import Metrics
@@ -20,6 +23,21 @@ class Reporting(Hook):
         self.progress = Progress("Training", run.config.train.steps, "steps", run.history.step)
         # The tokens and seconds of each step since the last record. Pauses do not count.
         self._recent: list[tuple[int, float]] = []
+        self._trackers: list[Tracker] = []
+
+    @contextlib.contextmanager
+    def tracking(self) -> Iterator[None]:
+        run = self._run
+        if self.metrics:
+            about = run.folder.path, run.config, self.metrics.records
+            self._trackers = [Tracker(x, *about) for x in dict.fromkeys(run.config.train.trackers)]
+        for tracker in self._trackers:
+            tracker.update()  # A wrong address or key shows at once.
+        try:
+            yield
+        finally:
+            for tracker in self._trackers:
+                tracker.finish(run.config)
 
     def on_pause(self, step: int) -> None:
         self.progress.set_total(self._run.config.train.steps)
@@ -53,3 +71,5 @@ class Reporting(Hook):
         if self.metrics:
             when = {"seconds": round(self._run.seconds(), 2), "time": round(time.time(), 2)}
             self.metrics.add({"step": self._run.history.step, **when, **values})
+        for tracker in self._trackers:
+            tracker.update()

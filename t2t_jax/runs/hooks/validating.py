@@ -1,4 +1,4 @@
-"""Loss and BLEU on the validation set. All hosts share the work and get the same numbers."""
+"""Loss and BLEU on each validation set. All hosts share the work and get the same numbers."""
 
 import functools
 import math
@@ -10,11 +10,15 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from t2t_jax.config import Config
+from t2t_jax.config.corpora import dev_name
+from t2t_jax.corpus import sources
 from t2t_jax.data.batches import Batches
 from t2t_jax.data.cleaning import encode_pairs, normalize
-from t2t_jax.data.prepared import Prepared, read_split
+from t2t_jax.data.prepared import Prepared, read_split, set_name
 from t2t_jax.data.store import Sentences
 from t2t_jax.data.tokens import Batch
+from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.decoding.engine import Engine
 from t2t_jax.evaluation.bleu import bleu_metric, target_language, warn_if_unspaced
 from t2t_jax.model.transformer import Transformer, Variables
 from t2t_jax.parallel import Layout
@@ -22,8 +26,10 @@ from t2t_jax.parallel.compiler import compilations
 from t2t_jax.progress import log
 from t2t_jax.runs.history import Validation
 from t2t_jax.runs.state import RunState
-from t2t_jax.training import estimates, fast_loss
+from t2t_jax.text.lines import Pair
+from t2t_jax.training import estimates, fast_loss, lora
 from t2t_jax.training.loop import Hook, next_multiple
+from t2t_jax.translation.directions import in_direction
 from t2t_jax.translation.loading import engine_for, with_decoding
 from t2t_jax.translation.translator import Translator, translate_test_set
 
@@ -32,11 +38,11 @@ class Validating(Hook):
     def __init__(
         self,
         run: RunState,
-        validator: "Validator",
+        validators: dict[str, "Validator"],
         record: Callable[..., None],
         save: Callable[[], None],
     ) -> None:
-        self._run, self._validator, self._record, self._save = run, validator, record, save
+        self._run, self._validators, self._record, self._save = run, validators, record, save
         self._seconds = 0.0
 
     def next_pause(self, step: int) -> int:
@@ -53,12 +59,21 @@ class Validating(Hook):
         self._save()
         if not (scores := run.unless_stopped(self._validate)):
             return
-        loss, bleu = scores
+        losses, bleus = zip(*scores.values(), strict=True)
+        loss, bleu = (
+            x[0] if train.best_by == "first" else sum(x) / len(x) for x in (losses, bleus)
+        )
         loss = math.inf if math.isnan(loss) else loss  # Unlike NaN, it compares as the worst.
         history.validations.append(Validation(step, loss, bleu, history.train_loss))
         perplexity = math.exp(min(loss, 100))
-        self._record(dev_loss=loss, dev_perplexity=perplexity, dev_bleu=bleu)
-        log.info(f"Validation at step {step:,}: perplexity {perplexity:.2f}, BLEU {bleu:.1f}")
+        record = {"dev_loss": loss, "dev_perplexity": perplexity, "dev_bleu": bleu}
+        message = f"Validation at step {step:,}: perplexity {perplexity:.2f}, BLEU {bleu:.1f}"
+        if len(scores) > 1:
+            for name, own in scores.items():
+                record[f"dev_loss/{name}"], record[f"dev_bleu/{name}"] = own
+            message += f" ({', '.join(f'{name} {own[1]:.1f}' for name, own in scores.items())})"
+        self._record(**record)
+        log.info(message)
         self._save()
 
     def usual_seconds(self) -> float:
@@ -67,10 +82,11 @@ class Validating(Hook):
             self._run.unless_stopped(self._validate)
         return self._seconds or 1.0
 
-    def _validate(self) -> tuple[float, float]:
-        started = time.monotonic()
+    def _validate(self) -> dict[str, tuple[float, float]]:
+        started, run = time.monotonic(), self._run
         with compilations() as compiling:
-            scores = self._validator(self._run.stepper.state.variables)
+            variables = lora.merged(run.stepper.whole_variables(), run.config.train)
+            scores = {name: validator(variables) for name, validator in self._validators.items()}
         self._seconds = max(0.01, time.monotonic() - started - sum(compiling))
         return scores
 
@@ -81,19 +97,40 @@ def _device_loss(model: Transformer, variables: Variables, batch: Batch) -> Floa
     return fast_loss.summed_loss(model, variables["params"], x, batch.target, unsmoothed)[None]
 
 
+def validators(
+    config: Config, data: Prepared, model: Transformer, layout: Layout, rows_each: int
+) -> dict[str, "Validator"]:
+    """By name: each direction's own set, and then `data.dev_sets`. They share their programs."""
+    how, vocabulary = config.data, data.vocabulary
+    sets = {dev_name(x, len(how.directions)): (set_name("dev", x, how), x) for x in how.directions}
+    sets |= {name: (f"dev.{name}", corpus.langs) for name, corpus in sources.dev_sets(how).items()}
+    loss = layout.map_rows(functools.partial(_device_loss, model))
+    # Greedy search ranks checkpoints much as beam search does, for a fraction of the time.
+    greedy = with_decoding(config, beam=1, mbr=0)
+    engine, found = engine_for([greedy], vocabulary, layout), {}
+    for name, (split, langs) in sets.items():
+        pairs = read_split(data.folder, split)[: config.train.validate_sentences]
+        own = in_direction(greedy, langs), vocabulary.directed(langs)
+        found[name] = Validator(pairs, *own, engine, loss, layout, rows_each)
+    return found
+
+
 class Validator:
     def __init__(
-        self, config: Config, data: Prepared, model: Transformer, layout: Layout, rows_each: int
+        self,
+        pairs: list[Pair],
+        config: Config,
+        vocabulary: Vocabulary,
+        engine: Engine,
+        loss: Callable[[Variables, Batch], Float[Array, " devices"]],
+        layout: Layout,
+        rows_each: int,
     ) -> None:
-        pairs = read_split(data.folder, "dev")[: config.train.validate_sentences]
         self._sources, self._references = map(list, zip(*pairs, strict=True))
-        self._layout, self._rows = layout, rows_each * layout.size
+        self._loss, self._layout, self._rows = loss, layout, rows_each * layout.size
         self._metric = bleu_metric(target_language(config))
         warn_if_unspaced(self._references, target_language(config))
-        self._loss = layout.map_rows(functools.partial(_device_loss, model))
-        # Greedy search ranks checkpoints much as beam search does, for a fraction of the time.
-        greedy, vocabulary = with_decoding(config, beam=1), data.vocabulary
-        self._translator = Translator(greedy, vocabulary, engine_for([greedy], vocabulary, layout))
+        self._translator = Translator(config, vocabulary, engine)
 
         row_length, how = estimates.row_length(config), config.data
         normalized = ((normalize(s, how), normalize(t, how)) for s, t in pairs)
@@ -109,7 +146,6 @@ class Validator:
 
     def __call__(self, variables: Variables) -> tuple[float, float]:
         """The loss a token, without label smoothing, and sacreBLEU."""
-        variables = self._layout.unshard(variables)
         own, total = self._layout.own_rows(self._rows).ravel(), 0.0
         for step in range(1, self._batches.steps_per_epoch + 1):
             batch = self._layout.place_rows(self._batches.at(step, own))

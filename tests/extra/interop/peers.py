@@ -29,10 +29,10 @@ def our_translations(model, lines, beam=1):
 def our_logits(model, sources, targets):
     """An array for each pair, and the ids of both sides."""
     saved = read_model(find_model(model))
-    vocabulary = load_vocabulary(saved.vocabulary)
+    vocabulary = load_vocabulary(saved.vocabulary).directed(saved.config.data.langs)
     ids = (
         [[*vocabulary.prefix, *each] for each in vocabulary.encode(sources)],
-        vocabulary.encode(targets, target=True),
+        [[*vocabulary.start, *each] for each in vocabulary.encode(targets, target=True)],
     )
     sides = [Sentences.of(side, vocabulary.eos) for side in ids]
     rows = [one_per_row(side, len(sources), side.lengths.max()) for side in sides]

@@ -10,6 +10,7 @@ import sentencepiece
 import torch
 import transformers
 
+from t2t_jax import Translator
 from tests import support
 from tests.extra.interop import peers
 
@@ -90,9 +91,12 @@ def test_marian_equals_transformers(tmp_path, cli, news, full, changes):
 def test_a_multilingual_marian_gets_its_tag_and_exports_both_ways(tmp_path, cli, news):
     hf, model, sources = tmp_path / "hf", tmp_path / "model", news[0][:8]
     build_marian(hf, news, tags=(">>deu<<", ">>nld<<")).save_pretrained(hf)
-    status, _, error = cli("import", hf, "--out", model)
-    assert (status, ">>deu<< >>nld<<" in error) == (2, True)
+    assert "It has deu, nld" in cli("import", hf, "--out", model, "--langs", "en", "fr")[2]
     assert cli("import", hf, "--out", model, "--langs", "en", "nld")[0] == 0
+    assert cli("import", hf, "--out", tmp_path / "open")[0] == 0
+    assert "--to: deu, nld" in cli("translate", tmp_path / "open", "--input", __file__)[2]
+    german = Translator.load(model).translate(sources, to="de", beam=1, split=False, protect=False)
+    assert peers.share_equal(german, peers.their_greedy(hf, sources, 50, ">>deu<<")) == 1
     check_against_transformers(model, hf, news, 8, ">>nld<<")
 
     assert cli("export", model, "--format", "huggingface", "--out", tmp_path / "again")[0] == 0

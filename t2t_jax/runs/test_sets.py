@@ -1,0 +1,26 @@
+"""The test set that a run keeps for each of its directions."""
+
+from t2t_jax.checkpoint.model_folder import read_config
+from t2t_jax.config import Langs
+from t2t_jax.data.prepared import read_split, set_name
+from t2t_jax.errors import UserError
+from t2t_jax.storage import PathLike
+from t2t_jax.text import languages
+from t2t_jax.text.lines import Pair
+
+
+def own_test_set(run: PathLike, langs: Langs) -> list[Pair]:
+    """`langs` may be in the model's codes, where the run's data has others."""
+    data = read_config(run).data
+    if data.directions == [()] or not langs:
+        return read_split(run, "test")
+    found = data.directions
+    for side, code in enumerate(langs):
+        best = languages.matches(code, {own[side] for own in found})
+        found = [own for own in found if own[side] in best]
+    if not found:
+        kept = ", ".join(map("-".join, data.directions))
+        raise UserError(
+            f"{run} has no test set for {'-'.join(langs)}, only for {kept}. Give --test."
+        )
+    return read_split(run, set_name("test", found[0], data))

@@ -1,0 +1,116 @@
+"""What departs from the paper's update: clipping, other schedules and optimizers, LoRA, SimCut."""
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from t2t_jax.config import Config, TrainConfig
+from t2t_jax.data.batches import Batches
+from t2t_jax.data.store import Sentences
+from t2t_jax.model.dropout import row_keys
+from t2t_jax.runs.hooks.budget import fitted, shortened
+from t2t_jax.training import lora, loss, simcut, step
+from t2t_jax.training.optimizer import is_in_first_half, learning_rate
+from tests.model.variants import VOCAB, small_model
+from tests.support import random_sentences
+from tests.training.test_step import assert_same, trace
+
+RNG = np.random.default_rng(0)
+SIDES = [Sentences.of(random_sentences(RNG, 60, VOCAB, 9), 1) for _ in range(2)]
+BATCH = Batches(*SIDES, 8, 20, seed=1).at(1, np.arange(8))
+
+
+def updated(train, state, gradient, rate):
+    totals = step.Totals(1.0, 1, 0, np.linalg.norm(gradient), {})
+    return step.update(train, state, {"w": gradient}, totals, step.Controls(1, 1, rate))[0]
+
+
+@pytest.mark.parametrize(("limit", "norm"), [(None, 5), (10.0, 5), (0.5, 0.5)])
+def test_only_a_gradient_above_the_limit_is_clipped(limit, norm):
+    train = TrainConfig(clip_norm=limit)
+    state = step.initial_state(train, {"params": {"w": np.zeros(2, np.float32)}})
+    moment = updated(train, state, np.array([3.0, 4.0]), 0.1).optimizer.mu["w"]
+    np.testing.assert_allclose(10 * moment, [0.6 * norm, 0.8 * norm], rtol=1e-5)
+
+
+def test_schedule_free_equals_that_of_optax():
+    train = TrainConfig(optimizer="schedule_free", weight_decay=0.1)
+    theirs = optax.contrib.schedule_free_adamw(0.1, None, 0.9, 0.98, 1e-9, weight_decay=0.1)
+    y = {"w": RNG.normal(size=(3, 2)).astype(np.float32)}
+    ours, state = step.initial_state(train, {"params": y}), theirs.init(y)
+    for _ in range(6):
+        ours = updated(train, ours, np.sin(step._to_differentiate(train, ours)["params"]["w"]), 0.1)
+        change, state = theirs.update({"w": np.sin(y["w"])}, state, y)
+        y = optax.apply_updates(y, change)
+    expected = optax.contrib.schedule_free_eval_params(state, y)["w"]
+    np.testing.assert_allclose(ours.variables["params"]["w"], expected, atol=1e-5)
+
+
+def test_the_cosine_equals_that_of_optax():
+    values = {"schedule": "cosine", "steps": 100, "warmup_steps": 10, "learning_rate": 2.0}
+    config = Config(train=TrainConfig(**values))
+    theirs = optax.warmup_cosine_decay_schedule(0.0, 2.0, 10, 101)
+    for n in range(1, 101):
+        assert learning_rate(config, n) == pytest.approx(theirs(n), abs=1e-6)
+
+
+@pytest.mark.parametrize("values", [{"schedule": "cosine"}, {"both_directions_first": True}])
+@pytest.mark.parametrize("done", [40, 70])
+def test_the_clock_changes_no_step_that_was_made(values, done):
+    def steps(config, last):
+        turns = config.train.both_directions_first
+        return [
+            (learning_rate(config, n), turns and is_in_first_half(config.train, n))
+            for n in range(1, last + 1)
+        ]
+
+    timed = Config(train=TrainConfig(steps=None, minutes=1, warmup_steps=5, **values))
+    planned = fitted(timed, 20, 100, 1, 0.1)
+    assert steps(planned, 20) == steps(timed, 20)
+    assert steps(shortened(planned, done, 75), done) == steps(planned, done)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        (("train.lora_rank", 2), ("train.lora_alpha", 4.0), ("train.remat", True)),
+        (("train.optimizer", "schedule_free"), ("train.simcut", 3.0), ("train.clip_norm", 0.1)),
+    ],
+    ids=["lora", "schedule-free, simcut, clipped"],
+)
+def test_sharded_devices_equal_one(changes):
+    assert_same(trace(4, 2, "fsdp", changes), trace(1, 1, "pmap", changes))
+
+
+def test_lora_starts_as_the_model_and_merges_into_one():
+    (model, variables), train = small_model(), TrainConfig(lora_rank=2, lora_alpha=1)
+    apply = jax.jit(lambda own: model.apply(own, BATCH.source, BATCH.target))
+    state = step.initial_state(train, variables)
+    assert sum(x.size for x in jax.tree.leaves(state.optimizer.mu)) == 2 * (24 * 32 + 8 * 40)
+    np.testing.assert_allclose(
+        apply(lora.beside(state.variables, train)), apply(variables), atol=1e-6
+    )
+    adapters = jax.tree.map(
+        lambda x: RNG.normal(0, 0.3, x.shape).astype(x.dtype), state.variables["params"]
+    )
+    moved = {**state.variables, "params": adapters}
+    merged = lora.merged(moved, train)
+    assert jax.tree.structure(merged) == jax.tree.structure(variables)
+    np.testing.assert_allclose(apply(merged), apply(lora.beside(moved, train)), atol=1e-4)
+    assert abs(apply(merged) - apply(variables)).max() > 0.1
+
+
+def test_simcut_adds_only_what_the_cut_tokens_change(monkeypatch):
+    model, variables = small_model(dropout=0.0, logit_bias=True)
+
+    def total(module, alpha):
+        job = model, TrainConfig(simcut=alpha), variables, BATCH, lambda rows: row_keys(1, 1, rows)
+        return jax.jit(lambda: module.batch_loss(*job)[0])()
+
+    plain = total(loss, 0)
+    once, twice = (total(simcut, alpha) - plain for alpha in (1, 2))
+    assert once > 0.1
+    assert twice == pytest.approx(2 * once, rel=1e-2)
+    monkeypatch.setattr(simcut, "_CUT", 0.0)
+    assert total(simcut, 3) == pytest.approx(plain, rel=1e-5)
