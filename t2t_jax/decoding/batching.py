@@ -60,13 +60,21 @@ def groups(lengths: list[int], size: int, layout: Layout, job: Job) -> Iterator[
         del waiting[-rows:]
 
 
-def pools(lengths: list[int], config: DecodeConfig) -> list[Group]:
-    """For `refill.py`: groups with more sentences than rows. The longest sentences go first."""
+def pools(lengths: list[int], config: DecodeConfig, fewest: float = 0) -> list[Group]:
+    """For `refill.py`: groups with more sentences than rows. The longest sentences go first.
+
+    Fewer than `fewest` sentences are not worth a program of their own, and join the longer ones.
+    """
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     size = config.batch_size or USUAL_SIZE
-    found = []
+    joined: list[tuple[int, list[int]]] = []
     for length, own in itertools.groupby(order, lambda index: round_up(max(16, lengths[index]))):
-        chosen = list(own)
+        if len(chosen := list(own)) < fewest and joined and joined[-1][0] <= 2 * length:
+            joined[-1][1].extend(chosen)
+        else:
+            joined.append((length, chosen))
+    found = []
+    for length, chosen in joined:
         rows = size * _FULL_BATCH_LENGTH // max(length, _FULL_BATCH_LENGTH)
         # While the last sentences finish, the other rows are idle, so each row should get several.
         # But with too few rows, a step spends its time on reading the weights.

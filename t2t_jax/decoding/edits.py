@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from t2t_jax.config import DecodeConfig
 from t2t_jax.data.tokens import AnyArray
-from t2t_jax.decoding.search import LogProbs
+from t2t_jax.decoding.search import LogProbs, penalty
 
 
 def ban(
@@ -15,7 +15,7 @@ def ban(
 ) -> LogProbs:
     """`ids` has the piece that each column stands for."""
     is_banned = np.isin(np.arange(max(banned, default=0) + 2), banned)
-    return jnp.where(jnp.take(is_banned, ids, mode="clip") | (ids == also), -jnp.inf, log_probs)
+    return log_probs + penalty(jnp.take(is_banned, ids, mode="clip") | (ids == also))
 
 
 def force(edited: LogProbs, log_probs: LogProbs, wanted: Int[Array, " rows"]) -> LogProbs:

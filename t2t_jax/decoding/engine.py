@@ -29,7 +29,7 @@ from t2t_jax.progress import on_pause
 Ids = Sequence[int]
 
 # Above this many sentences × beams × parameters, a CPU gains by compiling more programs.
-_LARGE_JOB = 5e10
+_LARGE_JOB = 2e10
 # Above this many beams × parameters, one sentence takes a CPU a good part of a second.
 _SLOW_SENTENCE = 5e7
 
@@ -116,7 +116,7 @@ class Engine:
             forced[index] += slots_for(own)
         lengths = [1 + max(len(ids), n) for ids, n in zip(sources, forced, strict=True)]
         if is_large:
-            pools = batching.pools(lengths, config)
+            pools = batching.pools(lengths, config, _LARGE_JOB / 4 * len(sources) / work)
             return in_order(run_refilling, pools, "Translating", self._at_once)
         size = batching.batch_size(self.models, config, self._layout, self._job)
         if on_pause.get() and hardware.on_cpu() and work > _SLOW_SENTENCE * len(sources):

@@ -15,7 +15,16 @@ from t2t_jax.config import DecodeConfig
 from t2t_jax.data.tokens import AnyArray, Tokens
 from t2t_jax.decoding import edits
 from t2t_jax.decoding.constrained import Terms, constrain
-from t2t_jax.decoding.search import Hypotheses, LogProbs, Search, State, Step, search, start
+from t2t_jax.decoding.search import (
+    Hypotheses,
+    LogProbs,
+    Search,
+    State,
+    Step,
+    penalty,
+    search,
+    start,
+)
 from t2t_jax.model.transformer import OutputLayer, Transformer, Variables, round_matrices
 
 Maps = Float[Array, "rows layers heads q k"]
@@ -89,7 +98,7 @@ class Searcher(NamedTuple):
         return [model.apply(own, pieces, method=model.output_layer) for model, own in both]
 
     def start(self, weights: Weights, rows: SearchInput) -> State:
-        """Encodes the sources. The search's cache has each model's, and then `rows.allowed`."""
+        """Encodes the sources. The search's cache has each model's, and then the shortlist's bans."""
         lengths: Int[Array, " rows"] = (rows.source.segments > 0).sum(axis=1)
         forced = 0 if rows.prefix is None else (rows.prefix >= 0).sum(axis=1)
         if rows.terms is not None:
@@ -100,14 +109,15 @@ class Searcher(NamedTuple):
             model.apply(own, rows.source, how.beam, how.length, method=model.start_decoding)
             for model, own in zip(self.models, weights.variables, strict=True)
         ]
-        _, cache, _ = self.arguments(weights, rows, [*caches, rows.allowed])
+        unlisted = None if rows.allowed is None else penalty(~rows.allowed)
+        _, cache, _ = self.arguments(weights, rows, [*caches, unlisted])
         return start(cache, jnp.where(lengths > 0, limits, 0), how)
 
     def _step(self, weights: Weights) -> Step:
         def step(
             cache: list[Any], tokens: Int[Array, "rows beams"], parents: Int[Array, "rows beams"]
         ) -> tuple[LogProbs, list[Any]]:
-            *caches, allowed = cache
+            *caches, unlisted = cache
             tokens = tokens if weights.pieces is None else weights.pieces[tokens]
             members = zip(self.models, weights.variables, caches, weights.output, strict=True)
             results: list[Any] = [
@@ -115,10 +125,9 @@ class Searcher(NamedTuple):
                 for model, own, cache, layer in members
             ]
             logits, caches = [x for x, _ in results], [cache for _, cache in results]
-            if allowed is not None:  # A row gets nothing from the lists of the other rows.
-                logits = [jnp.where(allowed[:, None], x, -jnp.inf) for x in logits]
-            log_probs = _mean([jax.nn.log_softmax(x) for x in logits])
-            return log_probs, [*caches, allowed]
+            if unlisted is not None:  # A row gets nothing from the lists of the other rows.
+                logits = [x + unlisted[:, None] for x in logits]
+            return _mean(list(map(_log_softmax, logits))), [*caches, unlisted]
 
         return step
 
@@ -187,6 +196,14 @@ def force_rows(
 def aligning_layer(depth: int) -> int:
     """The last layer but one aligns best (Garg et al., 2019), unless that is the first."""
     return max(depth - 2, min(1, depth - 1))
+
+
+def _log_softmax(logits: LogProbs) -> LogProbs:
+    """A CPU makes the logits at half the speed if XLA fuses their maximum into the product."""
+    logits = jax.lax.optimization_barrier(logits)
+    top = logits.max(axis=-1, keepdims=True)
+    total = jnp.exp(logits - top).sum(axis=-1, keepdims=True)
+    return logits - jax.lax.optimization_barrier(top + jnp.log(total))
 
 
 def _mean(log_probs: list[Float[Array, "*n"]]) -> Float[Array, "*n"]:

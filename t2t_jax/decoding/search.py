@@ -54,6 +54,11 @@ def length_penalty(length: Int[Array, "*n"], alpha: float) -> Float[Array, "*n"]
     return ((5.0 + length) / 6.0) ** alpha
 
 
+def penalty(is_banned: Bool[Array, "*n"]) -> Float[Array, "*n"]:
+    """-inf or 0. On a CPU, adding this is several times as fast as `where` on all the logits."""
+    return jax.lax.optimization_barrier(jnp.where(is_banned, -jnp.inf, 0.0))
+
+
 def search(step: Step, cache: Any, limits: Int[Array, " rows"], how: Search) -> Hypotheses:
     """The best outputs of at most `limits` tokens, the end token included. 0 skips a row."""
     return jax.lax.while_loop(
@@ -88,9 +93,9 @@ def extend(step: Step, how: Search, s: State) -> State:
     log_probs, cache = step(s.cache, jnp.take_along_axis(s.live.tokens, last, 2)[..., 0], s.parents)
     if how.edit:
         log_probs = how.edit(log_probs, s.live.tokens, s.position)
-    must_end = (s.position + 1 >= s.limits)[:, None, None]
-    goes_on = jnp.arange(log_probs.shape[-1]) != how.eos
-    log_probs = jnp.where(must_end & goes_on, -jnp.inf, log_probs)
+    must_end = penalty(s.position + 1 >= s.limits)[:, None, None]
+    goes_on = penalty(jnp.arange(log_probs.shape[-1]) != how.eos)
+    log_probs += jnp.maximum(must_end, goes_on)  # It is -inf where both are true.
     choose = how.choose or (_choose_one if how.beam == 1 else _choose_beams)
     return choose(how, s._replace(cache=cache), log_probs)._replace(position=s.position + 1)
 

@@ -40,7 +40,9 @@ def matches(code: str, known: Iterable[str]) -> list[str]:
         [other for other in found if not own and _script(other) == _script(likely) != []],
         found,
     )
-    return next(filter(None, ranks), [])
+    best = next(filter(None, ranks), [])
+    # Two codes may count as one language, as `twi` and `aka` do.
+    return [x for x in best if tag(x).split("-")[0] == tag(code).split("-")[0]] or best
 
 
 def _script(code: str) -> list[str]:

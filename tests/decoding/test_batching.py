@@ -1,6 +1,7 @@
 import pytest
 
 from t2t_jax import Transformer, load_config
+from t2t_jax.config import DecodeConfig
 from t2t_jax.decoding import batching
 from t2t_jax.parallel import Layout, hardware
 
@@ -25,3 +26,9 @@ def test_an_accelerators_batch_follows_its_memory(
     )
     groups = batching.groups([40] * 3000 + [100] * 3, size, layout, "usual")
     assert [group[1:] for group in groups] == shapes
+
+
+def test_a_few_sentences_join_a_longer_pool_unless_that_is_far_longer():
+    lengths = [90] + [30] * 2 + [20] * 3 + [10] * 50
+    found = batching.pools(lengths, DecodeConfig(), fewest=10)
+    assert sorted((pool.length, len(pool.chosen)) for pool in found) == [(16, 50), (32, 5), (96, 1)]

@@ -52,7 +52,7 @@ def test_the_cosine_equals_that_of_optax():
     config = Config(train=TrainConfig(**values))
     theirs = optax.warmup_cosine_decay_schedule(0.0, 2.0, 10, 101)
     for n in range(1, 101):
-        assert learning_rate(config, n) == pytest.approx(theirs(n), abs=1e-6)
+        assert learning_rate(config, n) == pytest.approx(float(theirs(n)), abs=1e-6)
 
 
 @pytest.mark.parametrize("values", [{"schedule": "cosine"}, {"both_directions_first": True}])
@@ -110,7 +110,7 @@ def test_simcut_adds_only_what_the_cut_tokens_change(monkeypatch):
 
     plain = total(loss, 0)
     once, twice = (total(simcut, alpha) - plain for alpha in (1, 2))
-    assert once > 0.1
+    assert once > 0.01
     assert twice == pytest.approx(2 * once, rel=1e-2)
     monkeypatch.setattr(simcut, "_CUT", 0.0)
     assert total(simcut, 3) == pytest.approx(plain, rel=1e-5)

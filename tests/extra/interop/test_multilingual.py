@@ -8,6 +8,8 @@ import pytest
 import sentencepiece
 import torch
 import transformers
+from transformers.convert_slow_tokenizer import SentencePieceExtractor, generate_merges
+from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
 
 from t2t_jax import Translator
 from t2t_jax.corpus.datasets import demo
@@ -25,7 +27,7 @@ TAGS = {"nllb": ("eng_Latn", "deu_Latn"), "m2m": ("en", "de")}
 def learn(path, **options):
     model, texts = io.BytesIO(), (text for pair in PAIRS for text in pair)
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=texts, model_writer=model, vocab_size=300, minloglevel=2, **options
+        sentence_iterator=texts, model_writer=model, vocab_size=280, minloglevel=2, **options
     )
     path.write_bytes(model.getvalue())
     own = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
@@ -41,7 +43,7 @@ def build(folder, kind):
         (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer))
         shape = {"d_model": 32, "d_kv": 16, "num_heads": 3, "d_ff": 48, "num_layers": 2}
         model = transformers.MT5ForConditionalGeneration(
-            transformers.MT5Config(vocab_size=312, **shape)
+            transformers.MT5Config(vocab_size=292, **shape)
         )
         model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.shared.weight) / 4)
         table, text = model.lm_head.weight, slice(3, 3 + len(pieces))
@@ -53,12 +55,13 @@ def build(folder, kind):
         if kind == "m2m":
             (folder / "vocab.json").write_text(json.dumps(ids))
             paths = (str(folder / name) for name in ("vocab.json", "sentencepiece.bpe.model"))
-            tokenizer, size = transformers.M2M100Tokenizer(*paths), len(ids) + 108
+            tags = [f"__{code}__" for code in FAIRSEQ_LANGUAGE_CODES["m2m100"]]
+            tokenizer = transformers.M2M100Tokenizer(*paths, additional_special_tokens=tags)
+            size = len(ids) + 108
         else:
-            converter = transformers.convert_slow_tokenizer
-            proto = converter.SentencePieceExtractor(str(folder / "sentencepiece.bpe.model")).proto
+            proto = SentencePieceExtractor(str(folder / "sentencepiece.bpe.model")).proto
             table = proto.normalizer_spec.precompiled_charsmap
-            merges = converter.generate_merges(ids)
+            merges = generate_merges(ids)
             tokenizer = transformers.NllbTokenizer(ids, merges, _spm_precompiled_charsmap=table)
             size = len(tokenizer) + 2
         tokenizer.save_pretrained(folder)
@@ -102,7 +105,7 @@ def gap_and_greedy(model, folder, kind, sources, targets):
         gaps.append(abs(own - logits if is_same else np.sort(own) - np.sort(logits)).max())
         ids = inputs["input_ids"]
         [row] = theirs.generate(ids, num_beams=1, max_length=ids.shape[1] + 50, **options)
-        outputs.append(tokenizer.decode(row, skip_special_tokens=True))
+        outputs.append(tokenizer.decode(row, skip_special_tokens=True).strip())
     return max(gaps), outputs
 
 
@@ -112,7 +115,8 @@ def check_exports(cli, model, kind, folder, sources, targets):
         status, _, error = cli("export", model, "--format", engine, "--out", folder / engine)
         assert status == 0, error
     gap, theirs = gap_and_greedy(model, folder / "huggingface", kind, sources, targets)
-    assert (gap < 1e-4, peers.share_equal(ours, theirs)) == (True, 1)
+    assert gap < 1e-4
+    assert ours == theirs
     short = {"huggingface": (".generate(", ".generate(num_beams=1, max_length=9, ")}
     short["ctranslate2"] = "beam_size=4", "beam_size=1, max_decoding_length=8"
     for engine, change in short.items():
@@ -141,10 +145,9 @@ def test_it_imports_fine_tunes_with_a_new_character_and_exports(kind, tmp_path, 
     assert (status, licences[kind] in messages) == (0, True), messages
     gap, theirs = gap_and_greedy(model, hub, kind, SOURCES, TARGETS)
     print(f"\n{kind}: logits within {gap:.1e}")
-    assert (gap < 1e-4, peers.share_equal(peers.our_translations(model, SOURCES), theirs)) == (
-        True,
-        1,
-    )
+    assert gap < 1e-4
+    assert peers.our_translations(model, SOURCES) == theirs
+    assert len(set(theirs)) > 4
 
     pairs, run = [(f"{s} Ł", f"Ł {t}") for s, t in PAIRS[:40]], tmp_path / "run"
     options = ["--train", *support.write_pairs(tmp_path / "text", pairs), "--steps=3"]
@@ -180,7 +183,10 @@ def test_the_tags_that_training_adds_reach_transformers(kind, tmp_path, cli):
     for target in ("de", "en"):
         own = ours.translate(SOURCES[:6], to=target, beam=1, split=False, protect=False)
         theirs = peers.their_greedy(tmp_path / "hf", SOURCES[:6], extra, f">>{target}<<")
-        assert peers.share_equal(own, theirs) == 1
+        assert own == [
+            text.replace("\ufffd", "").strip() for text in theirs
+        ]  # Bytes that make no letter.
+        assert len(set(own)) > 1
 
 
 def test_t5_small_exports_to_transformers(t5, tmp_path, cli):
