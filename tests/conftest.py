@@ -5,8 +5,11 @@ os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="8", PJRT_NPROC="16")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 # Tiny models spend their time in compiling. `make test-core` runs with the optimisations on.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-for name in [name for name in os.environ if name.startswith(("SLURM_", "SKYPILOT_", "T2T_"))]:
+OUTSIDE = "SLURM_", "SKYPILOT_", "T2T_", "MLFLOW_", "WANDB_"
+for name in [name for name in os.environ if name.startswith(OUTSIDE)]:
     del os.environ[name]
+# The trackers would otherwise report to their makers.
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", WANDB_ERROR_REPORTING="false")
 
 import socket  # noqa: E402
 import subprocess  # noqa: E402

@@ -1,10 +1,9 @@
 """Every setting, and how settings get in from YAML and the command line."""
 
-from t2t_jax.config.corpora import Langs
+from t2t_jax.config.data import DataConfig, Langs
 from t2t_jax.config.loading import differences, load_config, parse_config, preset_names, to_yaml
 from t2t_jax.config.schema import (
     Config,
-    DataConfig,
     DecodeConfig,
     ModelConfig,
     ParallelConfig,

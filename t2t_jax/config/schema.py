@@ -1,4 +1,4 @@
-"""The settings, with their defaults, ranges and descriptions.
+"""The settings, with their defaults, ranges and descriptions. `data.py` has those of the data.
 
 Stored runs and models lack the keys that were added after them, so the default of a new key must
 keep the old behaviour.
@@ -9,146 +9,16 @@ import operator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from t2t_jax.config.corpora import NAME, CorpusConfig, DevSetConfig, FilesConfig, Langs, dev_name
+from t2t_jax.config.data import DataConfig
 from t2t_jax.config.rules import Rule, rule_of
-from t2t_jax.config.values import checked, setting
+from t2t_jax.config.values import Section, setting
 from t2t_jax.errors import UserError
 
 PrecisionChoice = Literal["auto", "float32", "bfloat16"]
 
 
-class _Section:
-    def __post_init__(self: Any) -> None:
-        section = type(self).__name__.removesuffix("Config").lower()
-        for item in dataclasses.fields(self):
-            value = checked(f"{section}.{item.name}", item, getattr(self, item.name))
-            object.__setattr__(self, item.name, value)
-
-
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(_Section):
-    dataset: str = setting(
-        "", "`demo`, `multi30k`, `tfds:NAME` or `hf:wmt/wmt14`. Empty for your own files."
-    )
-    langs: tuple[str, ...] = setting((), "Source and target language codes.")
-    train: tuple[str, ...] = setting((), "Two parallel files to train on, or one with both sides.")
-    corpora: tuple[CorpusConfig, ...] = setting(
-        (),
-        "Several corpora in place of `train`. Each has `files`, and may have `weight`, `langs`, "
-        "`dev`, `test`, `columns` and `encoding`.",
-    )
-    both_directions: bool = setting(False, "Also train on the reverse of each language pair.")
-    pair_temperature: float = setting(
-        5.0,
-        "A direction's share of the batches is as its size to the power of 1 / this.",
-        above=0.1,
-    )
-    pairs: tuple[tuple[str, str], ...] = setting(
-        (), "The directions that a model with language tags has learned. Training fills it in."
-    )
-    dev: tuple[str, ...] = setting((), "The file or files to validate on.")
-    dev_sets: tuple[DevSetConfig, ...] = setting(
-        (),
-        "More sets to validate on. Each has a `name` and `files`, and may have `langs`, `columns` "
-        "and `encoding`.",
-    )
-    test: tuple[str, ...] = setting((), "The file or files that `t2t evaluate` scores.")
-    columns: tuple[str, ...] = setting((), "Headers, keys or numbers of source and target.")
-    encoding: str = setting("", "Of those files that are not UTF-8 and have no byte-order mark.")
-    held_out: int = setting(
-        500, "Pairs set aside for a missing dev or test set; at most 5% of the corpus.", at_least=1
-    )
-    seed: int = setting(1, "Seed of the held-out sets and the vocabulary's sample.", at_least=0)
-    max_length: int | None = setting(
-        256, "Pairs with more pieces on a side, counting the end token, are dropped.", at_least=2
-    )
-    max_ratio: float | None = setting(
-        9.0, "Pairs whose lengths in pieces differ by a larger factor are dropped.", at_least=1
-    )
-    drop_blank: bool = setting(True, "Drop pairs with a blank side.")
-    drop_duplicates: bool = setting(False, "Drop a pair that has occurred before.")
-    drop_copies: bool = setting(False, "Drop pairs whose target equals their source.")
-    keep_short_copies: bool = setting(
-        False, "Spare copies of up to three words and 32 bytes, such as `OK` and product names."
-    )
-    mask_placeholders: bool = setting(
-        False, "Train with placeholders, URLs and tags masked, as `translate` masks them."
-    )
-    augment: float = setting(
-        0.0,
-        "Share of the rows that get capitals, typos, emoji, other scripts and placeholders.",
-        at_least=0,
-        at_most=1,
-    )
-    fold_spaces: bool = setting(
-        False, "Turn each run of white space into one space, in training and in translation."
-    )
-    verify_checksums: bool = setting(
-        True, "False accepts WMT archives placed by hand that are not the published ones."
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if len(self.langs) not in (0, 2):
-            raise UserError("data.langs takes two language codes, source first.")
-        for split in ("train", "dev", "test"):
-            if len(getattr(self, split)) > 2:
-                raise UserError(
-                    f"data.{split} (--{split}) takes two parallel files, source first, or one that "
-                    "holds both sides. For several corpora, use data.corpora."
-                )
-        if len(self.columns) not in (0, 2) or len({*self.columns}) == 1:
-            raise UserError("data.columns (--columns) takes two different columns, source first.")
-        if self.train and self.corpora:
-            raise UserError("Set data.train or data.corpora, not both.")
-        weights = [corpus.weight for corpus in self.corpora] or [1]
-        if max(weights) > 1000 * min(weights):
-            raise UserError("The weights in data.corpora may differ by a factor of at most 1,000.")
-        name = self.dataset
-        if name not in ("", "demo", "multi30k") and not name.startswith(("tfds:", "hf:")):
-            raise UserError(f"data.dataset is {name!r}; choose demo, multi30k, tfds:… or hf:….")
-        if self.corpora or self.train or self.dataset:
-            self._check_directions()
-
-    @property
-    def directions(self) -> list[Langs]:
-        """Those to train in, with `langs` first. Text that names no languages has one, `()`."""
-        found = [self.langs_of(corpus) for corpus in self.corpora] or [self.langs]
-        found.sort(key=lambda langs: langs != self.langs)
-        ways = (1, -1) if self.both_directions else (1,)
-        return list(dict.fromkeys(langs[::way] for langs in found for way in ways))
-
-    @property
-    def files(self) -> list[str]:
-        """Every path in these settings."""
-        own = [(*c.files, *c.dev, *c.test) for c in self.corpora] + [x.files for x in self.dev_sets]
-        return [*self.train, *self.dev, *self.test, *(path for paths in own for path in paths)]
-
-    def langs_of(self, entry: FilesConfig) -> Langs:
-        """A language that is spelled as `pt_BR` and as `pt-br` gets its first spelling."""
-        codes = [*self.langs, *(code for c in self.corpora for code in c.langs), *entry.langs]
-        keys = [code.lower().replace("_", "-") for code in codes]
-        own = (codes[keys.index(code.lower().replace("_", "-"))] for code in entry.langs)
-        return tuple(own) or self.langs
-
-    def _check_directions(self) -> None:
-        directions = self.directions
-        if () in directions and (self.both_directions or directions[1:]):
-            raise UserError(
-                "To train in several directions, give each corpus its `langs`, or set data.langs."
-            )
-        codes = (code for langs in directions for code in langs if directions[1:])
-        if odd := next((code for code in codes if not NAME.fullmatch(code)), None):
-            raise UserError(f"{odd[:50]!r} is not a language code, such as de or pt-BR.")
-        names = [dev_name(langs, len(directions)) for langs in directions]
-        for entry in self.dev_sets:
-            if entry.name in names:
-                raise UserError(f"Two validation sets have the name {entry.name}. Rename one.")
-            names.append(entry.name)
-
-
-@dataclass(frozen=True, kw_only=True)
-class VocabConfig(_Section):
+class VocabConfig(Section):
     type: str = setting(
         "bpe",
         "`bpe`, `unigram`, `word`, `char`, the path of a SentencePiece `.model` file, or "
@@ -173,7 +43,7 @@ class VocabConfig(_Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelConfig(_Section):
+class ModelConfig(Section):
     encoder_layers: int = setting(6, "Layers of the encoder.", at_least=1)
     decoder_layers: int = setting(6, "Layers of the decoder.", at_least=1)
     d_model: int = setting(512, "Width of embeddings and of every sublayer's output.", at_least=2)
@@ -270,7 +140,7 @@ class ModelConfig(_Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainConfig(_Section):
+class TrainConfig(Section):
     steps: int | None = setting(
         100_000, "Updates to make. Null, with `minutes`, lets the clock decide.", at_least=1
     )
@@ -401,7 +271,7 @@ class TrainConfig(_Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DecodeConfig(_Section):
+class DecodeConfig(Section):
     beam: int = setting(4, "Beam size; 1 is greedy search.", at_least=1, at_most=256)
     alpha: float = setting(0.6, "α of the length penalty.", at_least=0, at_most=10)
     patience: float = setting(
@@ -451,7 +321,7 @@ class DecodeConfig(_Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ParallelConfig(_Section):
+class ParallelConfig(Section):
     strategy: Literal["auto", "pmap", "mesh", "fsdp"] = setting(
         "auto", "auto is pmap on one host and mesh on several; fsdp is mesh, always sharded."
     )

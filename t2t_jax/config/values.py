@@ -21,6 +21,16 @@ def setting(default: Any, description: str, **bounds: float) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
+class Section:
+    """A dataclass of settings, which converts and checks each of them."""
+
+    def __post_init__(self: Any) -> None:
+        section = type(self).__name__.removesuffix("Config").lower()
+        for item in dataclasses.fields(self):
+            value = checked(f"{section}.{item.name}", item, getattr(self, item.name))
+            object.__setattr__(self, item.name, value)
+
+
 def checked(key: str, item: dataclasses.Field[Any], value: Any) -> Any:
     kind: Any
     kind, *optional = get_args(item.type) if type(None) in get_args(item.type) else [item.type]

@@ -4,7 +4,7 @@ from typing import Literal, Protocol
 
 from t2t_jax import storage
 from t2t_jax.config import DataConfig, Langs
-from t2t_jax.config.corpora import FilesConfig
+from t2t_jax.config.data import FilesConfig
 from t2t_jax.corpus.datasets import demo, download, hub, multi30k, tfds
 from t2t_jax.corpus.datasets.splits import Splits, slug, text_folder
 from t2t_jax.corpus.reading import Corpus

@@ -98,7 +98,7 @@ class Searcher(NamedTuple):
         return [model.apply(own, pieces, method=model.output_layer) for model, own in both]
 
     def start(self, weights: Weights, rows: SearchInput) -> State:
-        """Encodes the sources. The search's cache has each model's, and then the shortlist's bans."""
+        """Encodes the sources. The cache has each model's, and then the shortlist's bans."""
         lengths: Int[Array, " rows"] = (rows.source.segments > 0).sum(axis=1)
         forced = 0 if rows.prefix is None else (rows.prefix >= 0).sum(axis=1)
         if rows.terms is not None:

@@ -45,7 +45,7 @@ def to_mlflow(about: Record, records: Iterator[Record]) -> None:
     for record in records:
         if "settings" in record:
             describe(record["settings"], stored)
-            client.set_terminated(key)
+            client.set_terminated(key, "FINISHED" if record["ended"] else "KILLED")
             return
         step, when = record["step"], int(1000 * record["time"])
         new = {name: x for name, x in _metrics(record).items() if (name, step) not in known}
@@ -69,7 +69,7 @@ def to_wandb(about: Record, records: Iterator[Record]) -> None:
     for record in records:
         if "settings" in record:
             run.config.update(record["settings"], allow_val_change=True)
-            status = 0
+            status = 0 if record["ended"] else 1
         elif record["step"] >= first:
             run.log(_metrics(record), step=record["step"])
     run.finish(status)

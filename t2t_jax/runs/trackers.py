@@ -44,11 +44,11 @@ class Tracker:
                 self._lines.put(record)
             self._sent = len(self._records)
 
-    def finish(self, config: Config) -> None:
-        """`config` has the final number of steps."""
+    def finish(self, config: Config, ended: bool) -> None:
+        """`config` has the final number of steps. A run that was stopped has not `ended`."""
         self._config, self._retry_at = config, 0.0
         self.update()
-        self._lines.put({"settings": _settings(config)})
+        self._lines.put({"settings": _settings(config), "ended": ended})
         self._lines.put(None)
         if self._process:
             try:

@@ -34,9 +34,10 @@ def outputs(
     if not config.samples:
         return engine.decode(sources, config, count, prefixes)
 
-    # A sample's seed depends on its place in the input alone, and so not on its batch.
+    # A sample's seed depends on its place in the input alone, and so not on its batch. MBR
+    # stands in for a search, so it gives a line the same translation in any place.
     names = (
-        f"{config.seed} {number} {part} {sample}".encode()
+        f"{config.seed} {0 if config.mbr else number} {part} {sample}".encode()
         for sample in range(count)
         for number, line in enumerate(lines, first_line)
         for part in range(len(line))

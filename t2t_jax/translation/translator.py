@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,7 +16,7 @@ from t2t_jax.ct2.engine import CTranslate2Engine, refuse, require_offered
 from t2t_jax.data.cleaning import encode_pairs
 from t2t_jax.data.shortlist import Shortlist
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.decoding.engine import Engine, Ids
+from t2t_jax.decoding.engine import Engine
 from t2t_jax.errors import UserError
 from t2t_jax.model.kernels import PLAIN
 from t2t_jax.model.transformer import Transformer, Variables
@@ -25,24 +24,21 @@ from t2t_jax.parallel import Layout
 from t2t_jax.storage import PathLike
 from t2t_jax.text.memory import Memory
 from t2t_jax.text.terms import Glossary
-from t2t_jax.translation import directions, loading, mbr
+from t2t_jax.translation import assembly, directions, loading, mbr
 from t2t_jax.translation.alphabet import Alphabet
 from t2t_jax.translation.choices import outputs
 from t2t_jax.translation.directions import Offer
-from t2t_jax.translation.drafts import Draft, Drafter
-from t2t_jax.translation.hypothesis import Hypothesis, score_of, with_details
+from t2t_jax.translation.drafts import Drafter
+from t2t_jax.translation.hypothesis import Hypothesis
 from t2t_jax.translation.inspection import Attention, Tokenizer
 from t2t_jax.translation.loading import AnyEngine, with_decoding
 from t2t_jax.translation.pipeline import (
     LONGEST_UNSPLIT,
-    Line,
     Pipeline,
     Steps,
-    join,
-    recalled,
     sentences,
 )
-from t2t_jax.translation.placing import Placer, search_settings
+from t2t_jax.translation.placing import search_settings
 from t2t_jax.translation.spelling import Speller
 from t2t_jax.translation.tagged import Runner, Tagged
 
@@ -208,7 +204,8 @@ class Translator:
             length = len(source) - len(self._vocabulary.prefix) if text.strip() else 0
             fits = length and max(length, len(target)) <= LONGEST_UNSPLIT
             pairs.append([(source, target)] if fits else [])
-        return self._detailed([Hypothesis(text, math.nan) for text in given], pairs, config)
+        unscored = [Hypothesis(text, math.nan) for text in given]
+        return assembly.detailed(self._runner, self._vocabulary, unscored, pairs, config)
 
     @property
     def uses_jax(self) -> bool:
@@ -312,61 +309,13 @@ class Translator:
         prefixes: Iterable[str] | None = None,
         first_line: int = 0,
     ) -> list[list[Hypothesis]]:
-        pipeline, config = self._pipeline, mbr.sampling(config)
-        texts = pipeline.checked(lines, first_line)
-        starts = pipeline.checked([""] * len(texts) if prefixes is None else prefixes, first_line)
-        if len(starts) != len(texts):
-            raise UserError(f"There are {len(texts):,} lines, but {len(starts):,} prefixes.")
+        config = mbr.sampling(config)
         if not config.samples:
             config = dataclasses.replace(config, beam=max(config.beam, count))
-        cut = [pipeline.cut(text, steps) for text in texts]
-        remembered = [0] * len(texts)
-        for index, text in enumerate(texts):
-            if self._memory and not starts[index]:  # The memory's text would lack the prefix.
-                cut[index], remembered[index] = recalled(text, cut[index], self._memory)
-        forced = None
-        if any(starts):
-            forced = [pipeline.forced_start(*x, steps) for x in zip(cut, starts, strict=True)]
-        drafter = Drafter(self._runner, pipeline, self._speller, config, steps, count)
-        revise = Placer(drafter, self._glossary).revised if self._glossary else None
-        drafts = drafter.for_lines([[*sentences(line)] for line in cut], forced, first_line, revise)
-        found = [
-            _joined(line, way, from_memory)
-            for line, own, from_memory in zip(cut, drafts, remembered, strict=True)
-            for way in own
-        ]
-        if details:
-            pairs = [[p for draft in way for p in draft.pairs] for own in drafts for way in own]
-            found = self._detailed(found, pairs, config)
-        each = iter(found)
-        return [list(itertools.islice(each, len(own))) for own in drafts]
-
-    def _detailed(
-        self,
-        hypotheses: list[Hypothesis],
-        pairs: Sequence[Sequence[tuple[Ids, Ids]]],
-        config: DecodeConfig,
-    ) -> list[Hypothesis]:
-        """`pairs` has the source and target ids of each one's parts. A NaN score is filled in."""
-        passes = iter(self._runner.force([p for own in pairs for p in own], config.batch_size))
-        results = []
-        for hypothesis, own in zip(hypotheses, pairs, strict=True):
-            parts = [(source, target, next(passes)) for source, target in own]
-            if math.isnan(hypothesis.score):
-                score = score_of(parts[0][2], config.alpha) if parts else -math.inf
-                hypothesis = dataclasses.replace(hypothesis, score=score)
-            results.append(with_details(hypothesis, parts, self._vocabulary))
-        return results
-
-
-def _joined(line: Line, drafts: Sequence[Draft], from_memory: int) -> Hypothesis:
-    return Hypothesis(
-        join(line, (draft.text for draft in drafts)),
-        math.fsum(draft.score for draft in drafts),
-        sum(draft.repairs for draft in drafts),
-        warnings=tuple(dict.fromkeys(fault.warning for draft in drafts for fault in draft.faults)),
-        from_memory=from_memory,
-    )
+        drafter = Drafter(self._runner, self._pipeline, self._speller, config, steps, count)
+        return assembly.hypotheses(
+            drafter, self._glossary, self._memory, lines, prefixes, first_line, details
+        )
 
 
 def translator_for(

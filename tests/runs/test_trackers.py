@@ -12,12 +12,10 @@ from t2t_jax.config import Config
 from t2t_jax.runs import trackers
 from tests import support
 
-QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
 
-
-def test_both_follow_a_run_through_a_kill(tiny, tiny_run, tmp_path, monkeypatch):
+def test_both_follow_a_run_through_a_kill(tiny, tiny_run, tmp_path):
     run, store = tmp_path / "run", f"sqlite:///{tmp_path}/mlflow.db"
-    env = {**QUIET, "MLFLOW_TRACKING_URI": store, "WANDB_MODE": "offline"}
+    env = {"MLFLOW_TRACKING_URI": store, "WANDB_MODE": "offline"}
     env |= dict.fromkeys(("WANDB_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"), str(tmp_path))
     command = "train", tiny, "--out", run, "--set=train.trackers=[mlflow, wandb]"
     process = support.start(*command, env=env)
@@ -28,7 +26,6 @@ def test_both_follow_a_run_through_a_kill(tiny, tiny_run, tmp_path, monkeypatch)
     assert "failed" not in errors
     assert support.weights_of(run / "model") == support.weights_of(tiny_run / "model")
 
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     client = mlflow.MlflowClient(store)
     [stored] = client.search_runs([client.get_experiment_by_name("t2t-jax").experiment_id])
     assert (stored.info.status, stored.data.params["model.d_model"]) == ("FINISHED", "16")
@@ -43,7 +40,7 @@ def test_both_follow_a_run_through_a_kill(tiny, tiny_run, tmp_path, monkeypatch)
 
 
 def test_a_tracker_that_fails_is_a_warning(tiny, tiny_run, tmp_path):
-    env = {**QUIET, "MLFLOW_TRACKING_URI": "nonsense://store"}
+    env = {"MLFLOW_TRACKING_URI": "nonsense://store"}
     _, errors = support.t2t(
         "train", tiny, "--out", tmp_path, "--set=train.trackers=[mlflow]", env=env
     )
@@ -62,5 +59,5 @@ def test_one_that_hangs_or_crashes_holds_nothing_up(script, tmp_path, monkeypatc
     for step in range(5000):  # Far more than a pipe holds.
         records.append({"step": step, "time": time.time(), "loss": 1.0})
         tracker.update()
-    tracker.finish(Config())
+    tracker.finish(Config(), ended=True)
     assert tracker._process.wait() == -9

@@ -26,10 +26,14 @@ def test_it_takes_the_sample_most_like_the_others_in_any_batch():
     saved = read_model(STORED / "format-1" / "model")
     translator = translator_for([saved], Layout(devices=jax.devices()[:1]))
     how = {"temperature": 1.5, "top_k": 5, "split": False, "protect": False}
-    drawn = [[x.text for x in own] for own in translator.hypotheses(SOURCES, n_best=6, **how)]
+    drawn = [
+        [x.text for x in own]
+        for line in SOURCES
+        for own in translator.hypotheses([line], n_best=6, **how)
+    ]
     expected = [max(own, key=lambda text: mean_chrf(text, own)) for own in drawn]
     assert expected != [own[0] for own in drawn]
     assert translator.translate(SOURCES, mbr=6, **how) == expected
-    assert translator.translate(SOURCES[3:], mbr=6, first_line=3, **how) == expected[3:]
+    assert translator.translate(SOURCES[3:], mbr=6, **how) == expected[3:]
     with pytest.raises(UserError, match="draws only 6"):
         translator.hypotheses(SOURCES, mbr=6, n_best=7)

@@ -37,7 +37,7 @@ class Reporting(Hook):
             yield
         finally:
             for tracker in self._trackers:
-                tracker.finish(run.config)
+                tracker.finish(run.config, run.history.ending(run.config.train) is not None)
 
     def on_pause(self, step: int) -> None:
         self.progress.set_total(self._run.config.train.steps)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from t2t_jax.config import Config
-from t2t_jax.config.corpora import dev_name
+from t2t_jax.config.data import dev_name
 from t2t_jax.corpus import sources
 from t2t_jax.data.batches import Batches
 from t2t_jax.data.cleaning import encode_pairs, normalize
