@@ -83,8 +83,10 @@ class Engine:
         is_plain = prefixes is None and seeds is None
         is_free = is_plain and terms is None
         is_one_cpu = self._layout.platform == "cpu" and self._layout.size == 1
-        is_large = is_plain and is_one_cpu and self._job == "usual" and work > _LARGE_JOB
         searcher, eos = self._searcher(config, keep), self._special.eos
+        # The end of a long input keeps to the programs that its start has paid for.
+        enough = _LARGE_JOB / 4 if (searcher, Refilling) in self._programs else _LARGE_JOB
+        is_large = is_plain and is_one_cpu and self._job == "usual" and work > enough
 
         def rows_of(group: Group, pieces: Int[np.ndarray, " width"] | None) -> SearchInput:
             rows = self._rows(sources, group, avoid, first, pieces)

@@ -56,7 +56,9 @@ def translate(arguments: argparse.Namespace) -> None:
         for block in line_blocks(reader, source or "Standard input", encoding):
             fenced = set() if arguments.no_protect else fences.code(block)
             code = (place in fenced for place in range(len(block)))
-            for lines in (block[start : start + size] for start in range(0, len(block), size)):
+            # The parts are even, since a small remainder would need programs of its own.
+            each = -(-len(block) // max(1, round(len(block) / size))) or 1
+            for lines in (block[start : start + each] for start in range(0, len(block), each)):
                 starts = list(itertools.islice(prefixes, len(lines))) if prefixes else None
                 if starts is not None and len(starts) < len(lines):
                     raise UserError(f"{arguments.prefixes} has fewer lines than the input.")
