@@ -21,6 +21,7 @@ from t2t_jax.parallel import Layout, hardware
 from t2t_jax.parallel.compiler import bytes_needed, compile_step, is_out_of_memory
 from t2t_jax.progress import gigabytes
 from t2t_jax.training import estimates
+from t2t_jax.training.scratch import Scratch
 from t2t_jax.training.step import Controls, Metrics, Share, State, initial_state, make_step
 
 
@@ -90,6 +91,7 @@ class Stepper:
         with self.explaining_memory():
             lowered = lower_step(config, model, layout, accumulate)
             self.program = compile_step(lowered, layout.platform)
+        self._scratch = Scratch(self.program, layout.platform)
         # A CPU gives no error when it runs out: the kernel just kills the process.
         if on_cpu and (needed := bytes_needed(self.program)) > hardware.device_memory():
             raise self._out_of_memory(f" The step needs {gigabytes(needed)} on each.")
@@ -117,6 +119,7 @@ class Stepper:
         batch = jax.tree.map(lambda x: x.reshape(*own.shape, *x.shape[1:]), batch)
         share = self._layout.place_rows((batch, np.full(len(own), wants_stop, np.int32)))
         controls = np.uint32(self._config.train.seed), np.uint32(step), np.float32(learning_rate)
+        self._scratch.before_step(self.state)
         self.state, metrics = self.program(self.state, Share._make(share), Controls._make(controls))
         return metrics
 
