@@ -45,7 +45,9 @@ async def translate(service: Service, request: Request, fields: Fields) -> Field
 
 
 def languages(directions: Directions) -> list[Fields]:
-    codes = dict.fromkeys([*directions.targets_of, *directions.targets])
+    codes = dict.fromkeys(
+        x for source, own in directions.targets_of.items() for x in (source, *own)
+    )
     return [
         {"code": code, "name": name_of(code), "targets": directions.targets_of.get(code, [])}
         for code in codes

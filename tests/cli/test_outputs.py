@@ -113,6 +113,7 @@ def test_test_sets_of_one_name_are_kept_apart(here, cli):
 def test_a_score_is_not_a_sample_and_a_card_takes_no_ensembles(here, cli):
     from t2t_jax.checkpoint.model_folder import find_model, read_model
     from t2t_jax.interop import model_card
+    from t2t_jax.translation.loading import checked_vocabulary
 
     files = support.write_pairs(here / "test", KNOWN.items())
     config = here / "run/model/config.yaml"
@@ -123,7 +124,9 @@ def test_a_score_is_not_a_sample_and_a_card_takes_no_ensembles(here, cli):
     [stored] = (here / "run/evaluations").glob("*.json")
     together = json.loads(stored.read_text()) | {"ensemble": ["run", "b"], "bleu": 77.77}
     stored.with_name("ensemble.json").write_text(json.dumps(together))
-    card = model_card.render(read_model("run/model"), find_model("run"), "huggingface", "")
+    saved, folder = read_model("run/model"), find_model("run")
+    vocabulary = checked_vocabulary([saved])
+    card = model_card.render(saved, vocabulary, folder, "huggingface", lambda *_: "")
     assert ("| 100.00 |" in card, "77.77" in card) == (True, False)
 
 

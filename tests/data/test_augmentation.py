@@ -117,5 +117,5 @@ def test_the_vocabulary_gets_words_in_capitals_whatever_the_share(tiny):
 def test_only_small_and_its_student_are_augmented():
     assert [name for name in preset_names() if load_config(name).data.augment] == [
         "small",
-        "student",
+        "student-small",
     ]

@@ -7,7 +7,7 @@ import pytest
 
 from t2t_jax import UserError, load_config
 from t2t_jax.corpus.datasets import demo
-from t2t_jax.data import prepare
+from t2t_jax.data import prepare, writing
 from t2t_jax.data.prepared import local_copy, open_prepared, read_split
 from t2t_jax.text.lines import read_lines
 from tests.support import ROOT, tree_of, write_pairs
@@ -84,7 +84,7 @@ def test_an_interruption_keeps_the_vocabulary_and_nothing_half_written(tmp_path,
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(prepare, "_losses", interrupt)
+        patch.setattr(writing, "_losses", interrupt)
         with pytest.raises(KeyboardInterrupt):
             prepare.prepare(config)
     assert not prepare.prepared_folder(config).exists()

@@ -76,7 +76,7 @@ def test_the_difference_is_from_the_first_run_and_is_put_in_words():
     pairs = [(f"source {n}", f"this is sentence {n} of the set") for n in range(30)]
     right = [reference for _, reference in pairs]
     runs = [
-        Run(name, Config(), [], "set", pairs, translations=translations)
+        Run(name, Config(), ["en", "de"], [], "set", pairs, translations=translations)
         for name, translations in (("good", right), ("bad", ["x"] * 30))
     ]
     expected = "bad against good: <b>-100.00 BLEU</b>. The difference is significant (p &lt; 0.001,"

@@ -106,7 +106,7 @@ def test_simcut_adds_only_what_the_cut_tokens_change(monkeypatch):
 
     def total(module, alpha):
         job = model, TrainConfig(simcut=alpha), variables, BATCH, lambda rows: row_keys(1, 1, rows)
-        return jax.jit(lambda: module.batch_loss(*job)[0])()
+        return float(jax.jit(lambda: module.batch_loss(*job)[0])())
 
     plain = total(loss, 0)
     once, twice = (total(simcut, alpha) - plain for alpha in (1, 2))
