@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 import time
 import urllib.request
+from unittest import mock
 
 from tests.support import ROOT, free_port
 
@@ -24,7 +26,14 @@ def serving(scheme):
 
 @contextlib.contextmanager
 def _google(port):
-    from gcp_storage_emulator.server import HANDLERS, create_server
+    from gcp_storage_emulator.server import HANDLERS, _read_raw_data, create_server
+
+    def read_request(handler):
+        """gcsfs puts a bare LF after a file, and the emulator would join a last CR byte to it."""
+        body = _read_raw_data(handler)
+        if handler.headers.get("Content-Type", "").startswith("multipart/related"):
+            return re.sub(rb"\n(?=--[\w=]+--\Z)", b"\r\n", body)
+        return body
 
     for route, methods in HANDLERS:  # Google lets a client cancel an upload. The emulator does not.
         if "upload" in route:
@@ -33,12 +42,13 @@ def _google(port):
     server.start()
     try:
         # No credentials, telemetry or storage-control API: each would look for Google.
-        yield {
-            "FSSPEC_GCS_TOKEN": "anon",
-            "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
-            "DO_NOT_TRACK": "1",
-            "NO_GCE_CHECK": "true",
-        }
+        with mock.patch("gcp_storage_emulator.server._read_raw_data", read_request):
+            yield {
+                "FSSPEC_GCS_TOKEN": "anon",
+                "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+                "DO_NOT_TRACK": "1",
+                "NO_GCE_CHECK": "true",
+            }
     finally:
         server.stop()
 

@@ -62,6 +62,13 @@ def test_a_run_moves_between_machines_through_a_bucket(tiny, tiny_run, tmp_path,
     assert result["translations"].startswith(f"{run}/evaluations/")
 
 
+def test_a_file_keeps_a_last_byte_that_looks_like_the_end_of_a_line(bucket):
+    contents = [b"a\r", b"a\n", b"a\r\n"]
+    code = "file = storage.locate(sys.argv[1] + '.bytes'); "
+    code += f"print([storage.write_file(file, x) or file.read_bytes() for x in {contents}])"
+    assert in_bucket(bucket, code) == f"{contents}\n"
+
+
 CUT_UPLOAD = """
 import builtins, io, os, sys
 from t2t_jax import storage
