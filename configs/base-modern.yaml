@@ -6,7 +6,7 @@ model:
   positions: rotary
 train:
   steps: 50000
-  optimizer: muon
+  optimizer: muon  # It beat Schedule-Free AdamW in short runs on the Kyoto corpus.
   learning_rate: 0.002
   weight_decay: 0.05
   warmup_steps: 1000
