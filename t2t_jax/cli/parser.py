@@ -273,7 +273,7 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("--out", required=True, metavar="DIR", help="a new folder")
     export.add_argument(
         "--quantization",
-        choices=("float32", "float16", "int8"),
+        choices=("float32", "bfloat16", "float16", "int8"),
         default="float32",
         help="type of the stored weights, for ctranslate2",
     )
