@@ -2,10 +2,15 @@
 
 import argparse
 import json
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from t2t_jax.cli.repeats import key_of
 from t2t_jax.config import Config, DataConfig, load_config
-from t2t_jax.corpus.reading import Corpus
+from t2t_jax.config.data import DevSetConfig, dev_name
+from t2t_jax.corpus.reading import Corpora, Corpus
+from t2t_jax.errors import UserError
 
 if TYPE_CHECKING:  # They import JAX.
     from t2t_jax.translation.directions import Offer
@@ -21,11 +26,41 @@ def config_from(arguments: argparse.Namespace) -> Config:
     overrides += [f"train.{key}={given[key]}" for key in ("steps", "minutes") if key in given]
     overrides += ["train.profile=true"] if given.get("profile") else []
     overrides += [f"data.encoding={given['encoding']}"] if "encoding" in given else []
-    for key in ("train", "dev", "test", "langs", "columns"):
-        if key in given:
-            overrides.append(f"data.{key}={json.dumps(given[key], ensure_ascii=False)}")
+    for key, value in _data_settings(given).items():
+        overrides.append(f"data.{key}={json.dumps(value, ensure_ascii=False)}")
     config = load_config(arguments.config, overrides)
+    if further := given.get("dev", [])[1:]:
+        config = config.with_values({"data.dev_sets": _dev_sets(config.data, further)})
     return config.with_values({"train.init": given["init"]}) if "init" in given else config
+
+
+def _data_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """Several `--train` are `data.corpora`. The first `--dev` is `data.dev`."""
+    keys = set(map(key_of, given["set"]))
+    for key in ("train", "corpora", "dev", "test"):
+        option = "train" if key == "corpora" else key
+        if option in given and f"data.{key}" in keys:
+            raise UserError(f"Give --{option} or --set data.{key}, since only one can count.")
+    settings = {key: given[key] for key in ("test", "langs", "columns") if key in given}
+    settings |= {key: given[key][0] for key in ("train", "dev") if key in given}
+    if given.get("train", [])[1:]:
+        del settings["train"]
+        settings["corpora"] = [{"files": files} for files in given["train"]]
+    return settings
+
+
+def _dev_sets(data: DataConfig, further: list[list[str]]) -> tuple[DevSetConfig, ...]:
+    """The config's own sets, and one for each further `--dev` that is named after its file."""
+    sets = list(data.dev_sets)
+    taken = {dev_name(langs, len(data.directions)) for langs in data.directions}
+    for files in map(tuple, further):
+        if files not in (each.files for each in sets):
+            taken |= {each.name for each in sets}
+            words = re.findall("[A-Za-z0-9]+", Path(files[0]).name.split(".")[0])
+            stem = "-".join(words)[:30] or "dev"
+            names = stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2))
+            sets.append(DevSetConfig(files=files, name=next(x for x in names if x not in taken)))
+    return tuple(sets)
 
 
 def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -51,6 +86,8 @@ def asked_languages(
 
 def corpus_from(paths: list[str], arguments: argparse.Namespace, config: Config) -> Corpus:
     """Files for a trained model, whose languages stand in for `--langs`."""
+    if paths is getattr(arguments, "pairs", None):
+        return pairs_from(arguments, config)  # type: ignore[return-value]
     data = DataConfig(
         test=tuple(paths),
         langs=tuple(arguments.langs or config.data.directions[0]),
@@ -60,7 +97,16 @@ def corpus_from(paths: list[str], arguments: argparse.Namespace, config: Config)
     return Corpus.of(data.test, data)
 
 
-def lookups_from(arguments: argparse.Namespace, config: Config) -> dict[str, Corpus]:
+def pairs_from(arguments: argparse.Namespace, config: Config) -> Corpora:
+    """Every `--pairs`, one after the other."""
+    return Corpora([corpus_from(paths, arguments, config) for paths in arguments.pairs])
+
+
+def lookups_from(arguments: argparse.Namespace, config: Config) -> dict[str, list[Corpus]]:
     """The arguments of `Translator.with_lookups`."""
     given = {key: getattr(arguments, key) for key in ("glossary", "memory")}
-    return {key: corpus_from([path], arguments, config) for key, path in given.items() if path}
+    return {
+        key: [corpus_from([path], arguments, config) for path in paths if path]
+        for key, paths in given.items()
+        if any(paths or ())
+    }

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from t2t_jax import storage
 from t2t_jax.errors import UserError
@@ -43,11 +44,15 @@ def _inputs(arguments: argparse.Namespace) -> Iterator[str | Path | int]:
 
         config = config_from(arguments)
         values += [config.vocab.type, config.data.files]
-    for value in values:
-        for path in [value] if isinstance(value, str) else value:
-            yield from (path, *Path(path).parents)  # `corpus.zip/member` is read from the zip.
+    for path in _paths(values):
+        yield from (path, *Path(path).parents)  # `corpus.zip/member` is read from the zip.
     if getattr(arguments, "input", "") in (None, "-"):
         yield 0
+
+
+def _paths(value: Any) -> list[str]:
+    """A repeated option that takes two files holds a list of lists."""
+    return [value] if isinstance(value, str) else [path for x in value for path in _paths(x)]
 
 
 def _identity(file: str | Path | int) -> tuple[int, int] | None:

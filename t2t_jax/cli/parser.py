@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from t2t_jax import __version__
+from t2t_jax.cli.repeats import Each, Last, Once, Settings
 
 
 def _positive(text: str) -> int:
@@ -37,7 +38,7 @@ def _file(text: str) -> str:
 def _add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a preset, such as base, or a YAML file")
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
+        "--set", action=Settings, default=[], metavar="KEY=VALUE", help="change a setting"
     )
     parser.add_argument("--init", metavar="MODEL", help="a run or model to start from")
 
@@ -46,13 +47,15 @@ def _add_data(
     parser: argparse.ArgumentParser, title: str = "your own data, in place of the preset's"
 ) -> None:
     group = parser.add_argument_group(title)
-    for split, role in (("train", "train on"), ("dev", "validate on"), ("test", "test on")):
-        _add_pairs(group, f"--{split}", f"to {role}")
+    _add_pairs(group, "--train", "to train on", action=Each)
+    _add_pairs(group, "--dev", "to validate on", action=Each)
+    _add_pairs(group, "--test", "to test on")
     _add_reading(group)
 
 
 def _add_pairs(parser: Any, name: str, role: str, **options: Any) -> None:
     job = f"{role}: source and target, or one file with both"
+    job += "; repeatable" if options.get("action") is Each else ""
     parser.add_argument(name, nargs="+", type=_file, metavar="FILE", help=job, **options)
 
 
@@ -70,8 +73,8 @@ def _add_encoding(parser: Any) -> None:
 
 def _add_lookups(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("your terms and translations, and how to read files")
-    group.add_argument("--glossary", metavar="FILE", help="terms: a table, or TBX")
-    group.add_argument("--memory", metavar="FILE", help="settled segments, as any corpus")
+    for name, job in (("glossary", "terms: a table, or TBX"), ("memory", "settled segments")):
+        group.add_argument(f"--{name}", action=Each, metavar="FILE", help=f"{job}; repeatable")
     _add_reading(group)
 
 
@@ -84,7 +87,9 @@ def _add_length(parser: argparse.ArgumentParser) -> None:
 def _add_decoding(parser: argparse.ArgumentParser, engines: bool = True) -> None:
     _add_models(parser, ("int8",) if engines else ())
     if engines:
-        parser.add_argument("--engine", choices=("jax", "ctranslate2"), help="default: jax")
+        parser.add_argument(
+            "--engine", action=Last, choices=("jax", "ctranslate2"), help="default: jax"
+        )
     parser.add_argument("--shortlist", action="store_true", help="use the model's shortlist")
     parser.add_argument(
         "--patience", type=float, metavar="P", help="stop when P × K outputs have ended; 0 is exact"
@@ -101,7 +106,9 @@ def _add_models(parser: argparse.ArgumentParser, precisions: tuple[str, ...] = (
     _add_direction(parser)
     parser.add_argument("--alpha", type=float, metavar="A", help="length penalty")
     parser.add_argument("--batch-size", type=_positive, metavar="N", help="sentences on a device")
-    parser.add_argument("--precision", choices=("auto", "float32", "bfloat16", *precisions))
+    parser.add_argument(
+        "--precision", action=Last, choices=("auto", "float32", "bfloat16", *precisions)
+    )
 
 
 def _add_direction(parser: Any) -> None:
@@ -132,7 +139,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, job: str) -> argparse.ArgumentParser:
         # An abbreviation that works today would break when a later option shares its start.
-        return commands.add_parser(name, help=job, description=job, allow_abbrev=False)
+        own = commands.add_parser(name, help=job, description=job, allow_abbrev=False)
+        own.register("action", None, Once)
+        return own
 
     prepare = command("prepare", "Read and clean a corpus, learn its vocabulary and encode it.")
     _add_config(prepare)
@@ -142,12 +151,16 @@ def build_parser() -> argparse.ArgumentParser:
 
     train = command("train", "Train a model. The same command again resumes.")
     _add_config(train)
-    train.add_argument("--out", required=True, metavar="RUN", help="a folder, gs://… or s3://…")
+    train.add_argument(
+        "--out", action=Last, required=True, metavar="RUN", help="a folder, gs://… or s3://…"
+    )
     train.add_argument("--profile", action="store_true", help="write a trace of a few steps")
     checks = train.add_argument_group("checks in place of training, which print JSON")
     checks.add_argument("--dry-run", action="store_true", help="of the settings; contacts nothing")
     checks.add_argument("--preflight", action="store_true", help="also of RUN and the data's host")
-    checks.add_argument("--hardware", metavar="NAME", help="to estimate the time on, as for plan")
+    checks.add_argument(
+        "--hardware", action=Last, metavar="NAME", help="to estimate the time on, as for plan"
+    )
     _add_length(train)
     _add_data(train)
 
@@ -170,12 +183,15 @@ def build_parser() -> argparse.ArgumentParser:
     document.add_argument(
         "input", metavar="IN", help="gettext, XLIFF, JSON, SRT, WebVTT, Markdown, HTML or .docx"
     )
-    document.add_argument("output", metavar="OUT", help="the translated file, in the same format")
+    document.add_argument("output", metavar="OUT", help="its translations are kept; it may be IN")
+    document.add_argument(
+        "--overwrite", action="store_true", help="start anew, and discard what OUT holds"
+    )
     _add_lookups(document)
 
     score = command("score", "Score given pairs, one line for each.")
     _add_models(score)
-    _add_pairs(score, "--pairs", "to score", required=True)
+    _add_pairs(score, "--pairs", "to score", action=Each, required=True)
     _add_reading(score)
     _add_output(score)
     score.add_argument("--pieces", action="store_true", help="targets are pieces, with spaces")
@@ -225,14 +241,16 @@ def build_parser() -> argparse.ArgumentParser:
     average.add_argument("run", metavar="RUN")
     which = average.add_mutually_exclusive_group()
     which.add_argument("--last", type=_positive, metavar="N", help="default: train.average_last")
-    which.add_argument("--steps", type=_positive, nargs="+", metavar="STEP", help="exactly these")
+    which.add_argument(
+        "--steps", type=_positive, nargs="+", action="extend", metavar="STEP", help="exactly these"
+    )
     which.add_argument("--best", action="store_true", help="the one with the best validation BLEU")
     average.add_argument("--out", metavar="MODEL", help="default: RUN/model")
 
     shortlist = command("shortlist", "Store the pieces that are likely for each source piece.")
     shortlist.add_argument("model", metavar="MODEL", help="a run folder or a model folder")
     text = shortlist.add_argument_group("text to learn from, in place of the training pairs")
-    _add_pairs(text, "--pairs", "translated already")
+    _add_pairs(text, "--pairs", "translated already", action=Each)
     text.add_argument("--input", type=_file, metavar="FILE", help="for the model to translate")
     _add_reading(text)
     _add_direction(text)
@@ -253,7 +271,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--student", dest="config", default="student", metavar="CONFIG", help="default: student"
     )
     distill.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="a student's setting"
+        "--set", action=Settings, default=[], metavar="KEY=VALUE", help="a student's setting"
     )
     _add_length(distill)
     _add_data(distill, "your own data, in place of the teacher's")

@@ -1,7 +1,7 @@
 """Reads the two things that a translation looks up: a glossary, and a translation memory."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from t2t_jax.corpus.reading import Corpus
 from t2t_jax.errors import UserError
@@ -12,7 +12,8 @@ from t2t_jax.text.memory import Memory
 from t2t_jax.text.terms import Glossary
 
 # A path, a file with the options for reading it, or the target of each source.
-Lookup = PathLike | Corpus | Mapping[str, str | None]
+_Source = PathLike | Corpus | Mapping[str, str | None]
+Lookup = _Source | Sequence[_Source]  # Several count as one, in their order.
 
 LONGEST_TERM = 1000  # In characters.
 _REASONS = {
@@ -43,6 +44,12 @@ def read_memory(given: Lookup, langs: tuple[str, ...]) -> Memory:
 
 
 def _pairs(given: Lookup, langs: tuple[str, ...], of_terms: bool) -> Iterator[Pair]:
+    if isinstance(given, str | Corpus) or not isinstance(given, Sequence):
+        given = [given]
+    return (pair for each in given for pair in _pairs_of_one(each, langs, of_terms))
+
+
+def _pairs_of_one(given: _Source, langs: tuple[str, ...], of_terms: bool) -> Iterator[Pair]:
     if isinstance(given, Mapping):
         for source, target in given.items():
             if is_damaged(source + (target or "")):

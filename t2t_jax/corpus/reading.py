@@ -140,8 +140,8 @@ class Corpus(NamedTuple):
             for side, kind in zip(sides, kinds, strict=True):
                 if _holds_both_sides(side, kind):
                     raise UserError(
-                        f"{side.path} holds both sides. Give it alone, or list several corpora "
-                        "under data.corpora."
+                        f"{side.path} holds both sides. Give it alone. For several corpora, "
+                        "repeat the option, as in --train A --train B, or use data.corpora."
                     )
             return parallel.records(sides, [kind == "sgml" for kind in kinds])
         if kinds[0] == "sgml":
@@ -160,6 +160,18 @@ class Corpus(NamedTuple):
                 return file, kind
         file = file.with_encoding(self.encoding)
         return file, _kind_of_text(file.head(), file.suffix)
+
+
+class Corpora(NamedTuple):
+    """Several corpora, read one after the other."""
+
+    parts: list[Corpus]
+
+    def records(self) -> Iterator[Record]:
+        return (record for part in self.parts for record in part.records())
+
+    def pairs(self) -> Iterator[Pair]:
+        return (pair for part in self.parts for pair in part.pairs())
 
 
 def _kind_of_text(head: str, suffix: str) -> str:
