@@ -9,7 +9,6 @@ from t2t_jax.server.directions import name_of
 from t2t_jax.server.fields import Fields, checked, require_token
 from t2t_jax.server.refusals import Refusal
 from t2t_jax.server.service import Service
-from t2t_jax.text.languages import primary, tag
 
 # To ignore one of these would give a translation that the client has ruled out.
 _REFUSED = {
@@ -42,7 +41,7 @@ async def translate(service: Service, request: Request, fields: Fields) -> Field
         ignored.append("split_sentences")
     texts = [question.text] if isinstance(question.text, str) else question.text
     direction = service.directions.choose(question.source_lang, question.target_lang, texts)
-    source, translations = primary(direction.source).upper(), []
+    source, translations = _source_code(direction.language), []
     for text, result in zip(texts, await service.translate(request, direction, texts), strict=True):
         # Nothing is billed, but DeepL's own client fails without that count.
         one = {
@@ -59,8 +58,13 @@ def languages(service: Service, request: Request, fields: Fields) -> list[Fields
     require_token(service.token, request, fields.get("auth_key"))
     if fields.get("type") == "target":
         return [
-            {"language": tag(code).upper(), "name": name_of(code), "supports_formality": False}
+            {"language": code.upper(), "name": name_of(code), "supports_formality": False}
             for code in service.directions.targets
         ]
-    sources = dict.fromkeys(map(primary, service.directions.targets_of))
-    return [{"language": code.upper(), "name": name_of(code)} for code in sources]
+    sources = dict.fromkeys(map(_source_code, service.directions.targets_of))
+    return [{"language": code, "name": name_of(code.lower())} for code in sources]
+
+
+def _source_code(code: str) -> str:
+    """DeepL names a source without its script or region."""
+    return code.split("-")[0].upper()

@@ -1,7 +1,9 @@
-"""Chooses a model by the languages that a request names, or that its text is in."""
+"""Chooses a model by the languages that a request names, or that its text is in.
+
+Clients get standard codes, such as `de`. Only the models get their own, such as `deu_Latn`.
+"""
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,7 +11,8 @@ from babel import Locale
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from t2t_jax.server.refusals import Refusal
-from t2t_jax.text.languages import UNKNOWN, could_be_same, matches, primary, tag
+from t2t_jax.text import language_groups
+from t2t_jax.text.languages import identity, matches, primary, readers, standard, tag
 from t2t_jax.translation.directions import Offer
 
 _CHARACTERS_TO_IDENTIFY = 2000
@@ -18,9 +21,10 @@ _MOST_LISTED = 200  # With more directions, only the languages are listed.
 
 class Direction(NamedTuple):
     model: int  # Its place among the server's models.
-    source: str
+    source: str  # In the model's own codes, as is `target`.
     target: str
-    confidence: float  # In percent, among the languages that the request could be in.
+    language: str  # The standard code of the text's language.
+    confidence: float = 100.0  # In percent, among the languages that the request could be in.
 
 
 class Directions:
@@ -30,69 +34,98 @@ class Directions:
         self._offers = [(model, offer) for model, own in enumerate(offered) for offer in own]
         self.targets_of: dict[str, list[str]] = {}
         for _, offer in self._offers:
-            for source in offer.sources:
-                own = (x for x in offer.targets if x != source or not offer.targets[1:])
-                self.targets_of[source] = [*dict.fromkeys([*self.targets_of.get(source, ()), *own])]
-        self.targets = list(dict.fromkeys(x for _, offer in self._offers for x in offer.targets))
-        pairs = [(source, x) for source, own in self.targets_of.items() for x in own]
+            targets = list(map(standard, offer.targets))
+            for source in (code for own in offer.sources for code in _listed(own)):
+                others = (x for x in targets if x != source or not targets[1:])
+                known = self.targets_of.get(source, ())
+                self.targets_of[source] = [*dict.fromkeys([*known, *others])]
+        self.targets = [*dict.fromkeys(standard(x) for _, own in self._offers for x in own.targets)]
+        pairs = [(source, x) for source, targets in self.targets_of.items() for x in targets]
         self.pairs = pairs if len(pairs) <= _MOST_LISTED else []
-        sources = set(map(primary, self.targets_of))
-        if len(sources) > 1:
+        self._detectable: list[str] = []
+        sources = set(map(identity, self.targets_of))
+        reads_any = any(map(language_groups.is_open, self.targets_of))
+        if len(sources) > 1 or reads_any:
             self._identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-            self._identifier.set_languages(sources & {*self._identifier.nb_classes} or None)
+            classes = self._identifier.nb_classes
+            self._detectable = [x for x in classes if reads_any or identity(x) in sources]
+            self._identifier.set_languages(self._detectable or None)
 
     def choose(self, source: str | None, target: str | None, texts: Sequence[str]) -> Direction:
         source = None if tag(source or "auto") == "auto" else source
         if not self._offers:
-            return Direction(0, source or "", target or "", 100.0 if source else 0.0)
-        fitting = sorted(self._fitting(source, target), key=lambda each: -each.confidence)
-        if not fitting:
+            return Direction(0, source or "", target or "", source or "", 100.0 if source else 0.0)
+        if not (fitting := self._fitting(source, target)):
             asked = f"{source or 'auto':.20} to {target or 'any language':.20}"
             served = ", ".join(map(" to ".join, self.pairs)) or ", ".join(self.targets)
             raise Refusal(422, f"{asked} is not supported. This server translates {served}.")
-        odds = dict.fromkeys((primary(each.source) for each in fitting), 1.0)
+        odds = dict.fromkeys((identity(each.language) for each in fitting), 1.0)
         if len(odds) > 1:
-            found = dict(self._identifier.rank(" ".join(texts)[:_CHARACTERS_TO_IDENTIFY]))
+            detected = self._detect(texts)
             # Of hundreds of languages, some are always beyond the identifier.
-            if (unknown := odds.keys() - found.keys()) and self.pairs:
+            if (unknown := odds.keys() - detected.keys()) and self.pairs:
                 raise Refusal(422, f"Name the source language, as {min(unknown)} is not detected.")
-            odds = {language: found.get(language, 0.0) for language in odds}
-        best = max(fitting, key=lambda each: odds[primary(each.source)])
+            odds = {language: detected.get(language, 0.0) for language in odds}
+        best = max(fitting, key=lambda each: odds[identity(each.language)])
         offers = [offer for model, offer in self._offers if model == best.model]
         targets = [x for offer in offers if best.source in offer.sources for x in offer.targets]
         if not target and targets[1:]:
-            raise Refusal(422, f"Name the target language: {', '.join(targets)}.")
+            names = ", ".join(dict.fromkeys(map(standard, targets)))
+            raise Refusal(422, f"Name the target language: {names}.")
         share = max(odds.values()) / (sum(odds.values()) or 1)
         return best._replace(confidence=round(100 * share, 1))
 
-    def _fitting(self, source: str | None, target: str | None) -> Iterator[Direction]:
-        """Each has its fit as its confidence."""
-        for model, offer in self._offers:
-            sources, targets = _narrowed(source, offer.sources), _narrowed(target, offer.targets)
-            for (own, fit), (other, other_fit) in itertools.product(sources, targets[:1]):
-                yield Direction(model, own, other, fit * other_fit)
+    def _detect(self, texts: Sequence[str]) -> dict[str, float]:
+        odds: dict[str, float] = {}
+        for code, share in self._identifier.rank(" ".join(texts)[:_CHARACTERS_TO_IDENTIFY]):
+            odds[identity(code)] = odds.get(identity(code), 0.0) + share
+        return odds
+
+    def _fitting(self, source: str | None, target: str | None) -> list[Direction]:
+        """The best fit comes first, and of equal ones the first model's."""
+        found = [
+            Direction(model, own, other, language)
+            for model, offer in self._offers
+            for other in (matches(target, offer.targets) if target else offer.targets)[:1]
+            for own, language in self._sources(source, offer.sources)
+        ]
+        targets = matches(target, dict.fromkeys(x.target for x in found)) if target else []
+        sources = readers(source, dict.fromkeys(x.source for x in found)) if source else []
+        return sorted(
+            found,
+            key=lambda each: (
+                each.target not in targets,
+                language_groups.is_group(each.source),
+                each.source not in sources,
+            ),
+        )
+
+    def _sources(self, asked: str | None, codes: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+        """Each of a model's sources that fits, with the language that the text is then in."""
+        if not codes[1:] and language_groups.is_group(group := codes[0]):
+            if not asked:
+                yield from ((group, x) for x in _among(group, tuple(self._detectable)) or [group])
+            elif asked == group or language_groups.includes(group, asked):
+                yield group, standard(asked)
+            return
+        for code in readers(asked, codes) if asked else _usual_first(codes):
+            yield code, standard(code)
 
 
-def _narrowed(asked: str | None, codes: tuple[str, ...]) -> list[tuple[str, int]]:
-    """Those that fit, and how well. Without a wish, a language's usual script comes first."""
-    if codes[1:]:
-        found = matches(asked, codes) if asked else _usual_first(codes)
-        return [(code, 1) for code in found]
-    return [(codes[0], fit)] if (fit := _fit(asked, codes[0])) else []
+def _listed(source: str) -> list[str]:
+    return [standard(code) for code in language_groups.members(source) or [source]]
+
+
+@functools.cache
+def _among(group: str, codes: tuple[str, ...]) -> list[str]:
+    return [code for code in codes if language_groups.includes(group, code)]
 
 
 @functools.cache
 def _usual_first(codes: tuple[str, ...]) -> list[str]:
+    """Without a wish, a language's usual script comes first."""
     usual = {x for language in {*map(primary, codes)} for x in matches(language, codes)}
     return sorted(codes, key=lambda code: code not in usual)
-
-
-def _fit(asked: str | None, served: str) -> int:
-    """2 for the same code, 1 for `en` and `en-US`, and 0 for `pt-BR` and `pt-PT`."""
-    if not asked or served in (UNKNOWN, "mul"):
-        return 1
-    variants = {tag(code).partition("-")[2] for code in (asked, served)}
-    return could_be_same(asked, served) * (2 if len(variants) == 1 else 1)
 
 
 def name_of(code: str) -> str:

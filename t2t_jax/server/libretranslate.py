@@ -34,7 +34,7 @@ async def translate(service: Service, request: Request, fields: Fields) -> Field
     results = await service.translate(request, direction, texts)
     answer: Fields = {"translatedText": [result.text for result in results]}
     if question.source == "auto":
-        detected = {"language": direction.source, "confidence": direction.confidence}
+        detected = {"language": direction.language, "confidence": direction.confidence}
         answer["detectedLanguage"] = [detected] * len(texts)
     if question.alternatives:
         answer["alternatives"] = [[]] * len(texts)

@@ -6,9 +6,7 @@ from typing import NamedTuple
 from t2t_jax.config import Config, DataConfig, Langs
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
-from t2t_jax.text import languages
-
-_ANY_SOURCE = {languages.UNKNOWN, "mul"}  # OPUS-MT says `mul` of a model that reads many.
+from t2t_jax.text import language_groups, languages
 
 
 class Offer(NamedTuple):
@@ -37,13 +35,18 @@ def choose(offered: Sequence[Offer], usual: Langs, source: str | None, target: s
         raise UserError("This model names no languages, so leave out --to and --from.")
     sources = _all(offer.sources for offer in offered)
     source = None if source == languages.UNKNOWN else source
-    if source and {*sources} & _ANY_SOURCE and not languages.matches(source, sources):
-        return source, choose(offered, usual, None, target)[1]
+    # OPUS-MT names a group, such as `mul` or `ROMANCE`, if a model reads many languages.
+    wide = [x for x in offered if source and language_groups.includes(x.sources[0], source)]
+    if source and wide and not languages.readers(source, sources):
+        return source, choose(wide, usual, None, target)[1]
     source = source and languages.one_of(source, sources, "source")
     fitting = [offer for offer in offered if not source or source in offer.sources]
     targets = _all(offer.targets for offer in fitting)
     if target:
-        target = languages.one_of(target, _all(offer.targets for offer in offered), "target")
+        # The language that a model was trained in is found under the tag that it was trained with.
+        is_usual = usual and languages.standard(usual[1]) == languages.standard(target)
+        match = languages.trained_as if is_usual else None
+        target = languages.one_of(target, _all(x.targets for x in offered), "target", match)
         if target not in targets:
             raise UserError(f"The model translates {source} only to {', '.join(targets)}.")
     elif not (target := _implied(targets, usual[1:])):
@@ -75,5 +78,5 @@ def _all(groups: Iterable[tuple[str, ...]]) -> list[str]:
 
 
 def _implied(codes: list[str], usual: Langs) -> str | None:
-    found = languages.matches(usual[0], codes) if usual and codes[1:] else codes
+    found = languages.trained_as(usual[0], codes) if usual and codes[1:] else codes
     return found[0] if len(found) == 1 else None

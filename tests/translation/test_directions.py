@@ -22,6 +22,7 @@ CODES = ("eng_Latn", "deu_Latn", "zho_Hant", "zho_Hans", "aka_Latn", "twi_Latn")
 NLLB = [Offer(CODES, CODES)]
 OWN = [Offer((s,), (t,)) for s, t in (("en", "de"), ("de", "en"), ("ja", "en"))]
 OPUS = [Offer(("mul",), (target,)) for target in ("cmn_Hant", "cmn_Hans", "yue")]
+PORTUGUESE = [Offer(("en",), (target,)) for target in ("pt-BR", "pt-PT")]
 SOURCES = [english for english, _ in demo.splits()["test"][:6]]
 
 
@@ -50,7 +51,7 @@ def test_a_language_is_found_by_any_of_its_codes(offered, usual, source, target,
         (OWN, None, "fr", "It has de, en"),
         (OWN, "ja", "de", "ja only to en"),
         (NLLB, None, "de", "--from: eng_Latn, deu_Latn"),
-        (NLLB, "en", "ak", "aka_Latn or twi_Latn"),
+        (PORTUGUESE, "en", "pt", "pt-BR or pt-PT"),
         ([], None, "de", "names no languages"),
     ],
 )
