@@ -146,5 +146,7 @@ def initial_variables(model: Transformer, seed: int) -> Variables:
 
 @functools.lru_cache(16)
 def variable_shapes(model: Transformer) -> Variables:
+    """It computes nothing, so the default device may be one that is only compiled for."""
     row = Tokens(*[jax.ShapeDtypeStruct((1, 2), jnp.int32)] * 3)
-    return dict(jax.eval_shape(model.clone(kernels=PLAIN).init, jax.random.key(0), row, row))
+    key = jax.eval_shape(jax.random.key, 0)
+    return dict(jax.eval_shape(model.clone(kernels=PLAIN).init, key, row, row))
