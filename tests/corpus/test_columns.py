@@ -1,5 +1,6 @@
 """Which columns of a table, or keys of a record, are the two sides."""
 
+import io
 import json
 
 import pytest
@@ -129,3 +130,36 @@ def test_ids_beside_one_language_are_no_pairs(read):
 def test_spaces_after_commas_go_even_if_quoted_cells_have_none(read):
     text = 'en, de\nYes, Ja\n"No, thanks","Nein, danke"\n'
     assert read("a.csv", text) == [("Yes", "Ja"), ("No, thanks", "Nein, danke")]
+
+
+NUMBERED = [(f"The door {i} is open.", f"Die Tür {i} ist offen.") for i in range(60)]
+
+
+@pytest.mark.parametrize("columns", [("3", "4"), ("4", "3")])
+@pytest.mark.parametrize(("name", "separator"), [("a.tsv", "\t"), ("a.csv", ",")])
+@pytest.mark.parametrize("is_padded", [True, False])
+def test_a_row_that_fills_an_optional_last_cell_is_kept(read, name, separator, is_padded, columns):
+    notes = {7: ["checked by the editor."], 20: ["2021"]}
+    rows = [[str(i), "ui", *x, *notes.get(i, [""] * is_padded)] for i, x in enumerate(NUMBERED)]
+    rows += [["30", "ui", "Yes", " go on", "Ja", *[""] * is_padded]]
+    rows += [["31", "ui", "It is open.", "Es ist", "offen.", *[""] * is_padded]]
+    found = read(name, "".join(separator.join(row) + "\n" for row in rows), columns=columns)
+    step = 1 if columns[0] == "3" else -1
+    assert found == [*(pair[::step] for pair in NUMBERED), "malformed", "malformed"]
+
+
+def test_a_side_that_few_rows_fill_is_read(read):
+    rows = "".join(f"1\tui\t{source}\n" for source, _ in NUMBERED) + "2\tui\tGo\tLos\n"
+    assert read("a.tsv", rows, columns=("3", "4"))[-1] == ("Go", "Los")
+
+
+def test_a_note_beside_a_spreadsheets_row_needs_no_option(read):
+    import openpyxl
+
+    rows = [[*pair, "checked" * (i == 7)] for i, pair in enumerate([("en", "de"), *NUMBERED])]
+    assert read("a.csv", "".join(",".join(row) + "\n" for row in rows)) == NUMBERED
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(list(filter(None, row)))
+    book.save(saved)
+    assert read("a.xlsx", saved.getvalue()) == NUMBERED

@@ -69,3 +69,17 @@ def test_plurals_take_the_forms_for_one_and_for_many(read, rule, forms, expected
 def test_a_broken_file_is_refused_by_its_line(read, line):
     with pytest.raises(UserError, match=r"a.po, line 3 is not valid"):
         read("a.po", f"{DOOR}{line}\n")
+
+
+@pytest.mark.parametrize("number", ["%d", "%1", "{count}"])
+@pytest.mark.parametrize(("rule", "forms"), [("0", 1), ("n%10==1 && n%100!=11 ? 0 : 1", 2)])
+def test_a_singular_without_the_number_is_not_paired_with_a_form_that_has_it(
+    read, rule, forms, number
+):
+    start = header(f"Plural-Forms: nplurals={forms}; plural={rule};")
+    end = f'msgid_plural "{number} apples"\n'
+    end += "".join(f'msgstr[{form}] "{number} 個"\n' for form in range(forms))
+    many = (f"{number} apples", f"{number} 個")
+    assert read("a.po", f'{start}msgid "One apple"\n{end}') == ["missing_side", many]
+    one = (f"{number} apple", f"{number} 個")
+    assert read("a.po", f'{start}msgid "{number} apple"\n{end}') == [one, many]

@@ -151,3 +151,25 @@ def test_a_character_reference_may_be_cut_between_two_blocks(read):
 def test_a_script_finds_the_region_that_writes_it(read, asked, text):
     unit = tu(en="book", **{"zh-TW": "書", "zh-CN": "书"})
     assert read("a.tmx", tmx(unit), ("en", asked)) == [("book", text)]
+
+
+@pytest.mark.parametrize(
+    ("unit", "target", "is_finished"),
+    [
+        ("", 'state="needs-review-translation"', False),
+        ("", 'state="needs-adaptation"', False),
+        ("", 'state-qualifier="mt-suggestion"', False),
+        ("", 'state="translated" state-qualifier="leveraged-mt"', True),
+        ('approved="yes"', 'state="needs-review-translation"', True),
+        ('state="translated" subState="t2t:needs-review-translation"', "", False),
+        ('state="reviewed" subState="t2t:needs-review-translation"', "", True),
+        ('state="translated"', "", True),
+    ],
+)
+def test_a_translation_that_awaits_review_is_not_a_pair(read, unit, target, is_finished):
+    sides = f"<source>Door</source><target {target}>Tür</target>"
+    if unit.startswith("state"):
+        text = f'<xliff version="2.0"><unit><segment {unit}>{sides}</segment></unit></xliff>'
+    else:
+        text = f"<xliff><trans-unit {unit}>{sides}</trans-unit></xliff>"
+    assert read("a.xlf", text) == [("Door", "Tür") if is_finished else "missing_side"]

@@ -4,7 +4,7 @@ import codecs
 import gettext
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from t2t_jax.corpus.formats import labels
@@ -22,7 +22,7 @@ _ESCAPE = re.compile(r"((?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{2}|\\[abfv])++)|\\.")
 def records(file: File) -> Iterator[Record]:
     """A plural gives two pairs. A fuzzy entry is a guess, so it counts as untranslated."""
     file = file.as_declared(DECLARED_ENCODING)
-    found = list(entries(file))
+    found = list(entries(file, file.lines()))
     header = next((str(entry.target) for _, entry in found if is_header(entry)), "")
     reverse = labels.is_reversed(file, None, language(header, file))
     singular, plural = _plural_forms(header)
@@ -33,9 +33,17 @@ def records(file: File) -> Iterator[Record]:
         if entry.hasplural():
             forms = dict(enumerate(entry.target.strings))
             sources, targets = entry.source.strings, [forms.get(singular), forms.get(plural)]
+            # "One apple is left." is not "%d apples are left", the only form that Japanese has.
+            if all(has_more_arguments(str(x or ""), sources[0]) for x in (sources[1], targets[0])):
+                targets[0] = None
         for source, target in zip(sources, targets, strict=True):
             translation = str(target) if target and not entry.isfuzzy() else None
             yield unit(str(source), translation, line, reverse)
+
+
+def has_more_arguments(text: str, other: str) -> bool:
+    """Arguments start with one of these signs in the format strings of nearly every language."""
+    return sum(map(text.count, "%{$")) > sum(map(other.count, "%{$"))
 
 
 def is_header(entry: Any) -> bool:
@@ -62,11 +70,11 @@ def _plural_forms(header: str) -> tuple[int, int]:
         return 0, 1
 
 
-def entries(file: File) -> Iterator[tuple[int, Any]]:
+def entries(file: File, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
     """Translate Toolkit's units, each with the number of its first line."""
     from translate.storage import poparser, pypo  # They are slow to import.
 
-    tokens = list(_tokens(file))
+    tokens = list(_tokens(file, lines))
     state = poparser.PoParseState([token for _, token in tokens], pypo.pounit)
     while not state.eof:
         line = tokens[state.lineno - 1][0]
@@ -77,14 +85,14 @@ def entries(file: File) -> Iterator[tuple[int, Any]]:
         yield line, entry
 
 
-def _tokens(file: File) -> Iterator[tuple[int, str]]:
+def _tokens(file: File, lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """The keywords, strings and flags of the entries in use, each with its line's number.
 
     gettext allows any layout, but Translate Toolkit expects one of these to start each line.
     """
     flags: list[tuple[int, str]] = []
     start = ""  # Of a line that a backslash at its end continues.
-    for number, part in enumerate(itertools.chain(file.lines(), [""]), 1):
+    for number, part in enumerate(itertools.chain(lines, [""]), 1):
         line, start = start + part, ""
         if len(line) > MAX_CHARACTERS:
             raise UserError(too_long(f"{file.path}, line {number:,}"))

@@ -12,15 +12,21 @@ Row = tuple[int, list[str]]  # Its number, and its cells.
 
 SAMPLE_ROWS = 200
 _HEADER_ROWS = 10
+_SENTENCE_ENDS = tuple(".!?。！？")
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
     """Leaves out empty rows, and the empty cells at the end of a row."""
     for number, cells in rows:
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
+        if cells := _trimmed(cells):
             yield number, cells
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
 
 
 def find_header(sample: Sequence[Row], file: File) -> int | None:
@@ -34,21 +40,28 @@ def find_header(sample: Sequence[Row], file: File) -> int | None:
     return None
 
 
-def records(rows: Iterable[Row], file: File, source_first: bool = False) -> Iterator[Record]:
-    """With `source_first`, any columns after the first two that hold text are notes."""
-    rows = filled(rows)
-    sample = list(itertools.islice(rows, SAMPLE_ROWS))
-    if not sample:
+def records(
+    rows: Iterable[Row], file: File, source_first: bool = False, can_shift: bool = True
+) -> Iterator[Record]:
+    """With `source_first`, any columns after the first two that hold text are notes.
+
+    `can_shift` says that a separator inside a sentence would move the cells after it.
+    """
+    rows = (row for row in rows if any(map(str.strip, row[1])))
+    written = list(itertools.islice(rows, SAMPLE_ROWS))  # With the empty cells at their ends.
+    if not written:
         return
+    sample = list(filled(written))
     header = find_header(sample, file)
-    body = sample if header is None else sample[header + 1 :]
-    widths = Counter(len(cells) for _, cells in body)
-    width = max((w for w, count in widths.items() if count >= len(body) / 10), default=0)
+    start = 0 if header is None else header + 1
+    body, written = sample[start:], written[start:]
+    width, written_width = _usual_width(body), _usual_width(written)
     width = max(width, 2) if file.of_terms else width
     places: tuple[int, int] | None
     if file.columns and all(column.isdecimal() for column in file.columns):
         places = int(file.columns[0]) - 1, int(file.columns[1]) - 1
-        places = places if 0 <= min(places) <= max(places) < max(widths, default=0) else None
+        widest = max((len(cells) for _, cells in written), default=0)
+        places = places if 0 <= min(places) <= max(places) < widest else None
     elif header is not None:
         names = sample[header][1]
         found = labels.candidates(names, file, ordered=True)
@@ -67,11 +80,32 @@ def records(rows: Iterable[Row], file: File, source_first: bool = False) -> Iter
         for number, cells in sample[:header]:
             if _count(cells) > 1:  # This is more than a title, so it is counted as dropped.
                 yield Record(one_line(cells[0]), one_line(cells[-1]), number, "above_header")
-    for number, cells in itertools.chain(body, rows):
+    width = max(width, max(places) + 1)
+    for number, cells in itertools.chain(written, rows):
         source, target = (one_line(cells[i]) if i < len(cells) else "" for i in places)
         source, target = cell_text(source, target), cell_text(target, source)
-        # A separator inside a sentence moves the cells after it.
-        yield Record(source, target, number, "malformed" if len(cells) > width else "")
+        is_malformed = False
+        if can_shift and len(cells) > width and len(own := _trimmed(cells)) > width:
+            # Spreadsheets write an optional last cell in every row. Where a file does not, only
+            # `--columns` says that a row may have more cells than the two sides.
+            has_room = len(cells) <= written_width if written_width > width else bool(file.columns)
+            is_malformed = not has_room or _looks_shifted(own, places)
+        yield Record(source, target, number, "malformed" if is_malformed else "")
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    widths = Counter(len(cells) for _, cells in rows)
+    return max((width for width, count in widths.items() if count >= len(rows) / 10), default=0)
+
+
+def _looks_shifted(cells: list[str], places: tuple[int, int]) -> bool:
+    """Whether a sentence goes on in the next cell, after a comma's space or up to its full stop."""
+    if any(cell.startswith(" ") for cell in cells[1 : max(places) + 2]):
+        return True
+    source, target, after = (
+        cells[i].rstrip().endswith(_SENTENCE_ENDS) for i in (*places, max(places) + 1)
+    )
+    return after and source != target
 
 
 def _count(cells: list[str]) -> int:

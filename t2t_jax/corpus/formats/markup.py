@@ -18,7 +18,7 @@ from t2t_jax.corpus.formats.inline import Codes, Element, name
 from t2t_jax.errors import UserError
 
 LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
-_UNTRANSLATED = {"new", "needs-translation", "initial"}
+_GUESSES = {"mt-suggestion", "leveraged-mt", "tm-suggestion", "fuzzy-match"}
 _UNITS_TO_JUDGE_DIRECTION = 1000
 # XML forbids most control characters and halves of emoji, but tools write them. They reach the
 # parser as a code point that Unicode keeps for internal use, so that only their unit is lost.
@@ -106,7 +106,7 @@ def _segments(element: Element) -> Iterator[tuple[Element, Element]]:
     """The source and the target of each segment of an XLIFF unit. A target may be None."""
     for holder in element.findall("{*}segment") if name(element) == "unit" else [element]:
         source, target = holder.find("{*}source"), holder.find("{*}target")
-        if target is None or {holder.get("state"), target.get("state")} & _UNTRANSLATED:
+        if target is None or not _is_finished(holder, target):
             yield source, None
             continue
         sources, targets = _marked(holder.find("{*}seg-source")) or _marked(source), _marked(target)
@@ -115,6 +115,18 @@ def _segments(element: Element) -> Iterator[tuple[Element, Element]]:
         else:
             is_whole = all(len(mark) or (mark.text or "").strip() for mark in targets.values())
             yield source, target if is_whole else None
+
+
+def _is_finished(holder: Element, target: Element) -> bool:
+    """A translation that awaits review is a guess, like a fuzzy entry of gettext."""
+    states = [state for each in (holder, target) if (state := each.get("state"))]
+    if any(state in ("new", "needs-translation", "initial") for state in states):
+        return False
+    if holder.get("approved") == "yes" or {"reviewed", "signed-off", "final"} & {*states}:
+        return True
+    if "needs-review" in holder.get("subState", "") or any(x.startswith("needs-") for x in states):
+        return False
+    return bool(states) or target.get("state-qualifier") not in _GUESSES
 
 
 def _marked(side: Element) -> dict[str, Element]:

@@ -27,7 +27,7 @@ def records(file: File) -> Iterator[Record]:
         try:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             for sheet in _sheets(book, file):
-                yield from columns.records(_rows(sheet), file)
+                yield from columns.records(_rows(sheet), file, can_shift=False)
         except (KeyError, IndexError, ValueError, TypeError, SyntaxError) as error:
             raise UserError(f"{file.path} is a damaged workbook: {error}") from None
 

@@ -38,7 +38,7 @@ class _Place:
 
 
 def read(file: File, text: str) -> Document:
-    entries = list(catalog.entries(file))
+    entries = list(catalog.entries(file, file.lines()))
     places = _places(text)
     if not entries:
         raise UserError(f"{file.path} has no gettext entries.")
