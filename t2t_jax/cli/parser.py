@@ -158,6 +158,7 @@ def build_parser() -> argparse.ArgumentParser:
     checks = train.add_argument_group("checks in place of training, which print JSON")
     checks.add_argument("--dry-run", action="store_true", help="of the settings; contacts nothing")
     checks.add_argument("--preflight", action="store_true", help="also of RUN and the data's host")
+    checks.add_argument("--prepare", action="store_true", help="prepare the data for RUN, and stop")
     checks.add_argument(
         "--hardware", action=Last, metavar="NAME", help="to estimate the time on, as for plan"
     )
