@@ -4,7 +4,8 @@
 set -eu
 venv=$1
 python=${PYTHON:-python3}
-PATH=$PATH:$PWD/.tools/bin
+# WSL2 keeps nvidia-smi in this folder, which is not on the PATH under ssh or sudo.
+PATH=$PATH:$PWD/.tools/bin:${T2T_WSL_LIB:-/usr/lib/wsl/lib}
 
 is_recent() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
 has_uv() { uv --version >/dev/null 2>&1; }
@@ -36,7 +37,10 @@ run_uv() (
         export UV_INDEX_STRATEGY="${UV_INDEX_STRATEGY:-unsafe-first-match}"
     fi
     case $(pip_setting no-index) in 1 | [Tt]rue | yes | on) set -- "$@" --no-index ;; esac
-    uv --quiet --native-tls "$@"
+    # Both mean the system's certificates. uv 0.11 renamed the setting, and later dropped the flag.
+    export UV_SYSTEM_CERTS="${UV_SYSTEM_CERTS:-true}"
+    uv help | grep -q -e --system-certs || export UV_NATIVE_TLS="${UV_NATIVE_TLS:-true}"
+    uv --quiet "$@"
 )
 
 # Installs into a new folder, because pip silently skips a bin/ that an earlier try left behind.

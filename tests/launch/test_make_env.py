@@ -19,9 +19,12 @@ esac
 """
 UV = """
 case "$*" in
+    *--native-tls*) exit 2 ;;
+    help) echo "${UV_FLAG:---system-certs}" ;;
     *' venv '*) mkdir -p "${@: -1}/bin"; cp "$CLOUD/pip" "${@: -1}/bin" ;;
     *' install '*)
         echo "$UV_INDEX_URL|$UV_EXTRA_INDEX_URL|$SSL_CERT_FILE"
+        echo "${UV_SYSTEM_CERTS:-}|${UV_NATIVE_TLS:-}" >"$CLOUD/certificates"
         exit "${UV_FAILS:-0}"
         ;;
 esac
@@ -61,9 +64,24 @@ def test_works_without_python3_venv_and_after_a_failed_try(box, leftovers):
     [venv] = [call for call in box.calls("uv") if "venv" in call]
     assert venv[-2:] == [str(box.bin / "python3"), ".venv"]  # No other Python is downloaded.
     [install] = installs(box, "uv")
-    assert {"--native-tls", "--compile-bytecode", ".[cuda]"} < set(install)
+    assert {"--compile-bytecode", ".[cuda]"} < set(install)
     assert not installs(box, "pip")
     assert (box.checkout / ".venv/notes.txt").exists() == leftovers
+
+
+@pytest.mark.parametrize(
+    ("flag", "settings"), [("--system-certs", "true|\n"), ("--native-tls", "true|true\n")]
+)
+def test_a_new_and_an_old_uv_use_the_systems_certificates(box, flag, settings):
+    box.run(SCRIPT, ".venv", UV_FLAG=flag)
+    assert (box.cloud / "certificates").read_text() == settings
+
+
+@pytest.mark.parametrize(("status", "project"), [(0, ".[cuda]"), (9, ".")])
+def test_a_gpu_is_found_under_wsl(box, status, project):
+    box.program(str(box.folder / "wsl/nvidia-smi"), f"exit {status}")
+    box.run(SCRIPT, ".venv", ACCELERATOR="", T2T_WSL_LIB=str(box.folder / "wsl"))
+    assert installs(box, "uv")[0][-1] == project
 
 
 def test_an_old_python_is_replaced(box):
