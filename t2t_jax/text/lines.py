@@ -16,7 +16,7 @@ from t2t_jax.text.files import open_bytes
 Pair = tuple[str, str]
 
 MAX_CHARACTERS = 1_000_000
-_BLOCK_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 18
 _BUSY_PIPE_BYTES = 4096  # If less has come, the writer is probably waiting for an answer.
 _CONTROL = re.compile("[\0-\x08\x0e-\x1a]")  # Binary files are full of these.
 # Bytes that cannot be decoded become a lone surrogate, which no real text holds.
@@ -65,9 +65,11 @@ def needed_encoding(stream: io.BufferedIOBase, name: PathLike, encoding: str) ->
     return encoding if invalid or (has_controls and not valid) else ""
 
 
-def text_blocks(stream: io.BufferedIOBase, name: PathLike, encoding: str = "") -> Iterator[str]:
+def text_blocks(
+    stream: io.BufferedIOBase, name: PathLike, encoding: str = "", size: int = BLOCK_BYTES
+) -> Iterator[str]:
     """Decodes by the byte-order mark if there is one, and otherwise as `encoding` or UTF-8."""
-    blocks = _blocks(stream)
+    blocks = _blocks(stream, size)
     head = next(blocks, b"")
     while 0 < len(head) < 4 and head[0] > 127 and (more := next(blocks, b"")):
         head += more  # A pipe may deliver a byte-order mark in pieces.
@@ -85,12 +87,12 @@ def text_blocks(stream: io.BufferedIOBase, name: PathLike, encoding: str = "") -
         raise UserError(wrong_encoding(str(name), encoding)) from None
 
 
-def _blocks(stream: io.BufferedIOBase) -> Iterator[bytes]:
+def _blocks(stream: io.BufferedIOBase, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     """A pipe holds only 64 kB, which makes poor batches, so read on while its writer keeps up."""
     read = stream.read if stream.seekable() else stream.read1
-    while block := read(_BLOCK_BYTES):
-        while not stream.seekable() and _BUSY_PIPE_BYTES <= len(block) < _BLOCK_BYTES:
-            if not select.select([stream], [], [], 0.05)[0] or not (more := read(_BLOCK_BYTES)):
+    while block := read(size):
+        while not stream.seekable() and _BUSY_PIPE_BYTES <= len(block) < size:
+            if not select.select([stream], [], [], 0.05)[0] or not (more := read(size)):
                 break
             block += more
         yield block
@@ -120,11 +122,14 @@ def split_lines(texts: Iterable[str]) -> Iterator[list[str]]:
 
 
 def line_blocks(
-    stream: io.BufferedIOBase, name: PathLike, encoding: str = ""
+    stream: io.BufferedIOBase, name: PathLike, encoding: str = "", size: int = BLOCK_BYTES
 ) -> Iterator[list[str]]:
-    """For text in which every line counts: one that is damaged or too long is refused."""
+    """For text in which every line counts: one that is damaged or too long is refused.
+
+    A block has about `size` bytes, or what a pipe's writer has sent so far.
+    """
     number, encoding = 0, needed_encoding(stream, name, encoding)
-    for lines in split_lines(text_blocks(stream, name, encoding)):
+    for lines in split_lines(text_blocks(stream, name, encoding, size)):
         for line in lines:
             number += 1
             if is_damaged(line):
