@@ -12,7 +12,7 @@ from t2t_jax.errors import UserError
 from t2t_jax.storage import PathLike
 
 _DATA = "data.json"
-# Copied from the prepared data, as its test sets are, so that a run outlives the cache.
+# Copied from the prepared data, as its held-out sets are, so that a run outlives the cache.
 _COPIES = {VOCABULARY: VOCABULARY, "summary.json": _DATA}
 
 
@@ -42,17 +42,28 @@ class RunFolder:
 
     def lock(self) -> AbstractContextManager[None]:
         refusal = f"Another job is training in {self.path}. Stop it, or choose another --out."
+        if storage.is_remote(self.path):
+            return storage.lease(self.path, refusal)
         return storage.lock(self.path / ".lock", refusal)
+
+    def require_still_ours(self) -> None:
+        """Raises if another job has taken over the run. A bucket that is down proves nothing."""
+        try:
+            storage.require_lease(self.path)
+        except Exception as error:
+            if isinstance(error, storage.LeaseLostError) or not storage.explained(error):
+                raise
 
     def start(self, prepared: Path) -> None:
         storage.mark_whole(self.path, "run")  # If this is cut short, the folder is still ours.
-        tests = {path.name: path.name for path in prepared.glob("test.*")}
-        for source, name in (_COPIES | tests).items():
+        patterns = "dev.*", "test.*", "*.digests"
+        held_out = {path.name: path.name for x in patterns for path in prepared.glob(x)}
+        for source, name in (_COPIES | held_out).items():
             storage.write_file(self.path / name, (prepared / source).read_bytes())
         storage.mark_whole(self.path, "run", {VOCABULARY: prepared / VOCABULARY})
         for path in storage.children(self.path):
             if re.fullmatch(r"\..+\.\d+\.partial", path.name):  # A killed process left it.
-                path.unlink()
+                storage.remove_file(path)
 
     def write_config(self, config: Config) -> None:
         storage.write_file(self.path / CONFIG, to_yaml(config))

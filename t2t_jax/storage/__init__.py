@@ -1,7 +1,14 @@
 """Files and folders that appear whole or not at all, on a disk or in a bucket."""
 
 from t2t_jax.storage.faults import explained, naming, patiently
-from t2t_jax.storage.files import copy_within_bucket, new_file, read_json, write_file
+from t2t_jax.storage.files import (
+    cached_file,
+    copy_within_bucket,
+    new_file,
+    read_json,
+    remove_file,
+    write_file,
+)
 from t2t_jax.storage.folders import (
     FORMAT_VERSION,
     MARKER,
@@ -14,8 +21,10 @@ from t2t_jax.storage.folders import (
     require_intact,
     require_vacant,
 )
+from t2t_jax.storage.leases import LeaseLostError, is_leased, lease, require_lease
 from t2t_jax.storage.places import (
     PathLike,
+    absolute,
     cache_dir,
     children,
     data_dir,

@@ -1,6 +1,7 @@
 """A file that appears whole or not at all."""
 
 import functools
+import hashlib
 import json
 import os
 import re
@@ -12,7 +13,18 @@ from typing import Any, BinaryIO
 
 from t2t_jax.errors import UserError
 from t2t_jax.storage.faults import naming, patiently
-from t2t_jax.storage.places import PathLike, children, is_remote, locate, scratch
+from t2t_jax.storage.leases import require_lease
+from t2t_jax.storage.places import (
+    PathLike,
+    bucket_of,
+    children,
+    is_remote,
+    local_cache_dir,
+    locate,
+    lock,
+    require_space,
+    scratch,
+)
 
 
 @contextmanager
@@ -75,12 +87,50 @@ def read_json(path: PathLike) -> dict[str, Any]:
 
 def upload(file: Path, path: PathLike) -> None:
     """An object that is opened and written is committed even after an error, but this is not."""
-    patiently(lambda: _bucket_of(path).put_file(str(file), str(path)))
+
+    def attempt() -> None:
+        require_lease(path)
+        bucket_of(path).put_file(str(file), str(path))
+
+    patiently(attempt)
+
+
+def remove_file(path: PathLike) -> None:
+    """The file need not exist."""
+    require_lease(path)
+    with suppress(FileNotFoundError):
+        locate(path).unlink()
 
 
 def download(path: PathLike, file: Path) -> None:
     with naming(file):
-        patiently(lambda: _bucket_of(path).get_file(str(path), str(file)))
+        patiently(lambda: bucket_of(path).get_file(str(path), str(file)))
+
+
+def cached_file(path: PathLike) -> Path | None:
+    """A copy of an object on this machine's disk, or None if there is no such object.
+
+    A corpus is read several times and by several processes, so the copy is kept in the cache until
+    the object changes.
+    """
+    try:
+        info = patiently(lambda: bucket_of(path).info(str(path)))
+    except FileNotFoundError:
+        return None
+    if info["type"] != "file":
+        return None
+    version = info.get("generation") or info["ETag"]  # Google's name for it, or S3's.
+    place, edition = (hashlib.sha256(str(x).encode()).hexdigest()[:16] for x in (path, version))
+    folder = local_cache_dir() / "texts" / place
+    copy = folder / edition / locate(path).name
+    with lock(f"{folder}.lock"):
+        if not copy.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            require_space(folder, info["size"], f"A copy of {path}", "set XDG_CACHE_HOME")
+            copy.parent.mkdir(parents=True)
+            download(path, folder / "partial")
+            (folder / "partial").replace(copy)
+    return copy
 
 
 def copy_within_bucket(folder: PathLike, destination: PathLike) -> None:
@@ -90,10 +140,5 @@ def copy_within_bucket(folder: PathLike, destination: PathLike) -> None:
         if child.is_dir():
             copy_within_bucket(child, place)
         else:
-            patiently(functools.partial(_bucket_of(child).cp_file, str(child), str(place)))
-
-
-def _bucket_of(path: PathLike) -> Any:
-    import fsspec
-
-    return fsspec.filesystem(str(locate(path)).partition("://")[0])
+            require_lease(place)
+            patiently(functools.partial(bucket_of(child).cp_file, str(child), str(place)))

@@ -9,12 +9,12 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from t2t_jax.errors import UserError
 from t2t_jax.storage.faults import naming, patiently
-from t2t_jax.storage.files import download, read_json, upload, write_file
+from t2t_jax.storage.files import download, read_json, remove_file, upload, write_file
 from t2t_jax.storage.places import PathLike, children, is_remote, locate, scratch
 
 FORMAT_VERSION = 2
@@ -87,7 +87,7 @@ def new_folder(
             staging.rename(os.path.realpath(final))
             return
         if (final / MARKER).exists():
-            (final / MARKER).unlink()
+            remove_file(final / MARKER)
         # Folders go first and the marker last, so that a cut-off upload can be recognised.
         for entry in sorted(staging.iterdir(), key=lambda p: (p.name == MARKER, p.is_file(), p)):
             if entry.is_dir():
@@ -127,8 +127,7 @@ def require_vacant(path: PathLike) -> None:
 
 def remove_folder(path: PathLike) -> None:
     folder = locate(path)
-    with suppress(FileNotFoundError):
-        (folder / MARKER).unlink()  # It goes first, so that half a folder is not taken as whole.
+    remove_file(folder / MARKER)  # It goes first, so that half a folder is not taken as whole.
     if children(folder) or folder.exists():
         folder.rmtree()
 

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 from etils import epath
@@ -39,6 +40,18 @@ def locate(path: PathLike) -> epath.Path:
     # Other hosts write to the same bucket, so a remembered listing would be out of date.
     fsspec.config.conf.setdefault(scheme, {})["use_listings_cache"] = False
     return epath.Path(path)
+
+
+def bucket_of(path: PathLike) -> Any:
+    """The fsspec file system of a path in a bucket."""
+    import fsspec
+
+    return fsspec.filesystem(str(locate(path)).partition("://")[0])
+
+
+def absolute(path: PathLike) -> str:
+    """A name for `path` that means the same in any working directory."""
+    return os.fspath(path) if is_remote(path) else os.path.abspath(os.path.expanduser(path))
 
 
 def children(path: PathLike) -> list[epath.Path]:
@@ -87,10 +100,7 @@ def scratch() -> Iterator[Path]:
 
 @contextmanager
 def lock(path: PathLike, refusal: str | None = None) -> Iterator[None]:
-    """Holds a lock that dies with its process. Waits for it, unless given a `refusal` to raise."""
-    if is_remote(path):
-        yield
-        return
+    """Holds a local lock that dies with its process. Waits, unless given a `refusal` to raise."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a") as file:
         try:

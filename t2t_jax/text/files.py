@@ -1,4 +1,4 @@
-"""The bytes of a user's file, whether it is plain, compressed, in a zip or a pipe."""
+"""The bytes of a user's file, whether it is plain, compressed, in a zip, a pipe or a bucket."""
 
 import functools
 import io
@@ -55,12 +55,13 @@ def open_bytes(path: PathLike, again: bool = False) -> Iterator["io.BufferedRead
     """
     outer, member = _outer_file(path)
     name, can_seek = outer, again or os.path.isfile(outer)
+    shown = os.fspath(path).removesuffix(f"/{member}") if storage.is_remote(path) else outer
     with ExitStack() as stack:
         inner: Any = open(_rereadable(outer) if again else outer, "rb", buffering=0)  # noqa: SIM115
         for _ in range(_MOST_LAYERS):
             file = io.BufferedReader(_Layer(stack.enter_context(inner), path, name, can_seek))
             head = file.peek(512)
-            if head.startswith(_ZIP) and can_seek and (found := _open_member(file, member, outer)):
+            if head.startswith(_ZIP) and can_seek and (found := _open_member(file, member, shown)):
                 inner, name, member = found, found.name, ""
             elif _ONLY_LIKE_BZIP2.match(head) or (inner := xopen(file, "rb", threads=0)) is file:
                 break
@@ -86,7 +87,7 @@ def sides_in_zip(path: PathLike, langs: tuple[str, ...]) -> list[str]:
 def _outer_file(path: PathLike) -> tuple[str, str]:
     """The file on disk, and the name inside it."""
     if storage.is_remote(path):
-        raise UserError(f"{path}: text files must be local. Copy it here, or pipe it in.")
+        return _copy_from_bucket(path)
     whole = Path(os.path.expanduser(path))
     if whole.is_dir():
         raise UserError(f"{path} is a folder, not a file.")
@@ -96,6 +97,18 @@ def _outer_file(path: PathLike) -> tuple[str, str]:
         is_pipe = outer.exists() and not (outer.is_dir() or outer.is_file())
         if is_pipe or zipfile.is_zipfile(outer):
             return str(outer), whole.relative_to(outer).as_posix()
+    raise UserError(f"{path} does not exist.")
+
+
+def _copy_from_bucket(path: PathLike) -> tuple[str, str]:
+    if copy := storage.cached_file(path):
+        return str(copy), ""
+    whole = storage.locate(path)
+    if storage.children(whole):
+        raise UserError(f"{path} is a folder, not a file.")
+    for outer in list(whole.parents)[:-3]:  # The last three are the bucket, the scheme and `/`.
+        if (copy := storage.cached_file(outer)) and zipfile.is_zipfile(copy):
+            return str(copy), whole.relative_to(outer).as_posix()
     raise UserError(f"{path} does not exist.")
 
 
