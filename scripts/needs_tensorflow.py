@@ -9,14 +9,16 @@ from t2t_jax.cli.parser import build_parser
 from t2t_jax.corpus import sources
 from t2t_jax.data.prepare import prepared_folder
 from t2t_jax.errors import UserError
-from t2t_jax.parallel.hardware import installed_accelerator
-from t2t_jax.progress import show_messages
-from t2t_jax.runs.checks import warn_if_slow
 
 try:
     config = config_from(build_parser().parse_args(sys.argv[1:]))
-    lacking = sources.needs_tfds(config.data) and not importlib.util.find_spec("tensorflow")
+    lacking = sources.needs_tensorflow(config.data) and not importlib.util.find_spec("tensorflow")
     if lacking and not storage.kind_of(prepared_folder(config)):
+        # These import JAX, for which most commands should not have to wait.
+        from t2t_jax.parallel.hardware import installed_accelerator
+        from t2t_jax.progress import show_messages
+        from t2t_jax.runs.checks import warn_if_slow
+
         show_messages()
         # On a pod, starting JAX here would wait for the other workers.
         if sys.argv[1] == "train" and not installed_accelerator():

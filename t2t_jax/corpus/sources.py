@@ -6,9 +6,11 @@ from t2t_jax import storage
 from t2t_jax.config import DataConfig, Langs
 from t2t_jax.config.data import FilesConfig
 from t2t_jax.corpus.datasets import demo, download, hub, multi30k, tfds
-from t2t_jax.corpus.datasets.splits import Splits, slug, text_folder
+from t2t_jax.corpus.datasets.retrying import RefusedError
+from t2t_jax.corpus.datasets.splits import Splits, slug
 from t2t_jax.corpus.reading import Corpus
-from t2t_jax.errors import UserError
+from t2t_jax.errors import TransientError, UserError
+from t2t_jax.progress import log
 
 __all__ = ["Splits", "slug"]  # Those who fetch data need these two as well.
 
@@ -24,6 +26,7 @@ class _DataSet(Protocol):
 
 
 _DATA_SETS: dict[str, _DataSet] = {"demo": demo, "multi30k": multi30k, "tfds": tfds, "hf": hub}
+_PATIENCE_WITH_A_SECOND_SOURCE = 15  # In seconds. The accelerators may be waiting.
 
 
 def given_files(data: DataConfig) -> Splits:
@@ -96,24 +99,53 @@ def fetch(data: DataConfig) -> Splits:
     return Splits(named.train, given.dev or named.dev, given.test or named.test)
 
 
-def check_files(data: DataConfig) -> None:
-    """Reads the first pair of each file that the user named."""
+def second_source(data: DataConfig) -> DataConfig | None:
+    """The same settings with another host's copy of the data set, if there is one."""
+    return None if data.train or data.corpora else hub.copy_of(data)
+
+
+def reachable(data: DataConfig) -> DataConfig:
+    """Fetches a data set that has a second source, and returns the settings that worked."""
+    if not (second := second_source(data)):
+        return data
+    try:
+        tfds.fetch(data, _PATIENCE_WITH_A_SECOND_SOURCE)
+    except (TransientError, RefusedError) as error:
+        _announce(second, error)
+        hub.fetch(second)
+        return second
+    return data
+
+
+def _announce(second: DataConfig, error: UserError) -> None:
+    problem = str(error).partition("). ")[0] + ")" * ("). " in str(error))
+    log.warning(f"{problem}. Taking Hugging Face's copy instead: data.dataset={second.dataset}")
+
+
+def check_files(data: DataConfig, in_buckets: bool = True) -> None:
+    """Reads the first pair of each file that the user named, or only of the local ones."""
     each = by_direction(given_files(data), data).values()
     given = [corpus for own in each for corpus in (*own.train, own.dev, own.test)]
     for corpus in filter(None, (*given, *dev_sets(data).values())):
-        next(corpus.records())
+        if in_buckets or not any(map(storage.is_remote, corpus.paths)):
+            next(corpus.records())
 
 
-def preflight(data: DataConfig) -> None:
-    """Checks quickly that `fetch` can succeed. It downloads nothing.
+def preflight(data: DataConfig, may_switch: bool = False) -> None:
+    """Checks quickly that `fetch`, or with `may_switch` `reachable`, can get the data set.
 
     Raises a `UserError` if a file is missing or the name or languages are wrong, and a
     `TransientError` if the data would have to be downloaded and its host does not answer.
     """
     check_files(data)
     urls = _missing_urls(data)
-    with hub.offered_on_failure(data):
+    try:
         download.probe(urls)
+    except (TransientError, RefusedError) as error:
+        if not (second := may_switch and second_source(data)):
+            raise
+        _announce(second, error)
+        download.probe(_missing_urls(second))
 
 
 def whereabouts(data: DataConfig) -> Literal["local", "download"]:
@@ -121,8 +153,8 @@ def whereabouts(data: DataConfig) -> Literal["local", "download"]:
     return "download" if _missing_urls(data) else "local"
 
 
-def needs_tfds(data: DataConfig) -> bool:
-    return data.dataset.startswith("tfds:") and not storage.kind_of(text_folder(data))
+def needs_tensorflow(data: DataConfig) -> bool:
+    return tfds.needs_tensorflow(data)
 
 
 def _data_set(data: DataConfig) -> _DataSet:

@@ -1,4 +1,4 @@
-"""What can be checked about a run before a machine is rented for it."""
+"""What can be checked and done for a run before a machine is rented for it."""
 
 import uuid
 from typing import Any
@@ -7,10 +7,12 @@ from t2t_jax import storage
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config
 from t2t_jax.corpus import sources
-from t2t_jax.data.prepare import prepared_folder
+from t2t_jax.data import origin
+from t2t_jax.data import prepare as preparing
+from t2t_jax.data.prepared import VOCABULARY
 from t2t_jax.errors import UserError
 from t2t_jax.parallel.catalog import parse_hardware
-from t2t_jax.runs import finetuning, resolve
+from t2t_jax.runs import finetuning, resolve, sizing
 from t2t_jax.training import estimates, freezing
 from t2t_jax.training.stepper import model_for
 
@@ -23,7 +25,7 @@ def dry_run(config: Config, run: RunFolder, hardware: str | None) -> dict[str, A
     if shape_is_known:
         config = finetuning.inherited(config)
         freezing.require_valid(model_for(config, config.vocab.size, "cpu"), config.train.freeze)
-    sources.check_files(config.data)
+    sources.check_files(config.data, in_buckets=False)
     train, chips = config.train, parse_hardware(hardware) if hardware else None
     seconds, method = None, None
     if not train.steps:
@@ -45,15 +47,35 @@ def preflight(config: Config, run: RunFolder, hardware: str | None) -> dict[str,
     run.require_usable()
     for folder in (run.path, storage.cache_dir()):
         _require_writable(folder)
+    result["in_use"] = storage.is_leased(run.path)
     if resuming := run.has_progress():
-        config = resolve.continued(finetuning.inherited(config, run.path), run)
+        config = _continued(config, run)
+        is_prepared = bool(storage.kind_of(preparing.prepared_folder(config)))
     else:
-        config = finetuning.with_vocabulary_file(finetuning.inherited(config))
-    is_decided = not (config.train.auto or (resuming and config.train.init))
-    if is_decided and storage.kind_of(prepared_folder(config)):
+        config = finetuning.inherited(config)
+        is_prepared = bool(origin.already_prepared(config))
+    if is_prepared:
         return result | {"data": "prepared"}
-    sources.preflight(config.data)
+    sources.preflight(config.data, may_switch=not resuming)
     return result
+
+
+def prepare(config: Config, run: RunFolder, hardware: str | None) -> dict[str, Any]:
+    """Prepares into the cache the data that this run will look for there, on an accelerator."""
+    result = dry_run(config, run, hardware)
+    if run.has_progress():
+        config = _continued(config, run)
+    else:
+        config = origin.with_reachable_data(finetuning.inherited(config))
+        config = finetuning.with_vocabulary_file(sizing.with_vocabulary_size(config))
+    return result | {"data": "prepared", "folder": str(preparing.prepare(config))}
+
+
+def _continued(config: Config, run: RunFolder) -> Config:
+    """The config with which a run that resumes prepares its data."""
+    config = resolve.continued(finetuning.inherited(config, run.path), run)
+    own_pieces = {"vocab.type": str(run.path / VOCABULARY)}
+    return config.with_values(own_pieces) if config.train.init else config
 
 
 def _require_writable(folder: storage.PathLike) -> None:

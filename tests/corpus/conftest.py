@@ -31,7 +31,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if path in host.redirects:
             return self.answer(302, headers={"Location": host.redirects[path]})
         if path not in host.files:
-            return self.answer(404)
+            return self.answer(host.missing)
         resumes = wanted and act != "whole again"
         first, last = wanted.removeprefix("bytes=").split("-") if resumes else (0, "")
         body = host.files[path][int(first) : int(last) + 1 if last else None]
@@ -63,6 +63,7 @@ def host(tmp_path, monkeypatch, pauses):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as host:
         host.url = f"http://127.0.0.1:{host.server_port}"
         host.acts, host.requests, host.ranges, host.files, host.redirects = ["fine"], [], [], {}, {}
+        host.missing = 404  # The status for a path that is not in `files`.
         monkeypatch.setenv("T2T_DATA_DIR", str(tmp_path / "downloads"))
         monkeypatch.setenv("T2T_CACHE_DIR", str(tmp_path / "cache"))
         monkeypatch.setenv("HF_ENDPOINT", host.url)

@@ -128,21 +128,22 @@ def test_a_file_of_another_size_is_not_downloaded(host, pauses):
     host.files["/a.tgz"] = CONTENT[:-1]
     with pytest.raises(UserError, match="it has 49,999 bytes, not 50,000") as caught:
         fetch(host.url)
-    assert (caught.type, pauses) == (UserError, [])
+    assert (caught.type, pauses) == (retrying.RefusedError, [])
 
 
 @pytest.mark.parametrize("url", ["htp://127.0.0.1", "127.0.0.1", "http://127.0.0.1:port"])
 def test_a_wrong_url_is_not_waited_for(pauses, url):
     with pytest.raises(UserError, match=f"Could not download {url}") as caught:
         fetch(url)
-    assert (caught.type, pauses) == (UserError, [])
+    assert not isinstance(caught.value, TransientError)
+    assert pauses == []
 
 
 def test_a_bad_certificate_is_not_waited_for(host, monkeypatch, pauses):
     fail_to_connect(monkeypatch, ssl.SSLCertVerificationError("self-signed certificate"))
     with pytest.raises(UserError, match="self-signed") as caught:
         fetch(host.url)
-    assert (caught.type, pauses) == (UserError, [])
+    assert (caught.type, pauses) == (retrying.RefusedError, [])
 
 
 def test_a_full_disk_is_not_waited_for(host, monkeypatch, pauses):

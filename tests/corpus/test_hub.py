@@ -84,7 +84,7 @@ def test_every_pair_comes_in_order_on_one_line():
     assert german == "eins\nAT&T &amp;\u2028auch\nZeilen umbruch\n\n"
     assert list(splits.dev.pairs()) == SHARDS["validation-00000-of-00001"]
     assert list(splits.test.pairs()) == SHARDS["test-00000-of-00001"]
-    assert not sources.needs_tfds(settings("en", "de"))
+    assert not sources.needs_tensorflow(settings("en", "de"))
 
 
 def test_directions_share_their_text_and_language_pairs_do_not(host):

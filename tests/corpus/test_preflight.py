@@ -5,6 +5,7 @@ import pytest
 from t2t_jax.config import DataConfig
 from t2t_jax.corpus import sources
 from t2t_jax.corpus.datasets import download
+from t2t_jax.corpus.datasets.retrying import RefusedError
 from t2t_jax.errors import TransientError, UserError
 from tests import support
 
@@ -58,7 +59,7 @@ def test_a_host_that_is_up_is_asked_for_one_byte(host, tmp_path):
         (503, TransientError),
         ((429, "600"), TransientError),
         ("stall", TransientError),
-        (404, UserError),
+        (404, RefusedError),
     ],
 )
 def test_a_host_that_is_down_is_reported_at_once(host, monkeypatch, pauses, act, error):

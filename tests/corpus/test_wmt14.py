@@ -28,9 +28,11 @@ from t2t_jax.corpus.datasets import demo, tfds
 from t2t_jax.data.prepared import read_split
 from t2t_jax.errors import TransientError, UserError
 from tests import support
+from tests.corpus.test_hub import publish
 
 SPLITS = demo.splits()
 TEST = [*SPLITS["test"][:40], ("AT&T &amp; co\u2028too", "AT&T &amp; Co\u2028auch")]
+LANGS = ["--langs", "en", "de"]
 STAND_IN = ["--set", "data.verify_checksums=false", "--set", "vocab.size=600"]
 # These settings also give base and big one shape, so that they share their compiled programs.
 SMALL = (
@@ -68,7 +70,8 @@ RECORDER = """#!/bin/sh
 @pytest.fixture(scope="module")
 def machine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wmt")
-    support.write_pairs(folder / "sample", SPLITS["train"][:1500])
+    odd = [("A\rB\u2028C", " Ä "), ("", "TFDS drops this pair.")]
+    support.write_pairs(folder / "sample", [*odd, *SPLITS["train"][:1499]])
     support.write_pairs(folder / "newstest2013", SPLITS["dev"])
     for side, name in enumerate(["ref.en", "src.de"]):
         segments = [f'<seg id="{i}">{pair[side]}</seg>\n' for i, pair in enumerate(TEST, 1)]
@@ -132,18 +135,46 @@ def prepared(make):
 
 
 def test_the_builder_gives_every_pair_and_the_official_order(machine, prepared):
-    assert (machine / "witness").exists()
     assert prepared["pairs_read"] == prepared["pairs_kept"] == 1500
     assert read_split(prepared["folder"], "test") == TEST
     assert read_split(prepared["folder"], "dev") == SPLITS["dev"]
 
 
+def test_the_text_is_byte_for_byte_that_of_tfdss_records(machine, run, prepared):
+    """With its version in the name, the data set is built as all others are, by TFDS alone."""
+    assert not (machine / "witness").exists()
+    name = "data.dataset=tfds:wmt14_translate/de-en:1.0.0"
+    status, _, err = run("whole", "t2t", "prepare", "base", *STAND_IN, "--set", name, *LANGS)
+    assert status == 0, err
+    assert (machine / "witness").exists()
+    ours, theirs = (
+        {path.name: path.read_bytes() for path in machine.glob(f"{cache}/corpora/*/*.??")}
+        for cache in ("cheap", "whole")
+    )
+    assert len(ours) == 6
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("content", [b"<html>", None])
+def test_a_damaged_archive_is_named_and_no_other_source_is_taken(
+    machine, wmt_host, tmp_path, monkeypatch, content
+):
+    shutil.copytree(machine / "downloads", tmp_path / "downloads")
+    monkeypatch.delenv("WMT_HOST")  # Every archive is here.
+    archive = tmp_path / "downloads/wmt14_translate/training-parallel-commoncrawl.tgz"
+    archive.write_bytes(archive.read_bytes()[:5000] if content is None else content)
+    with pytest.raises(UserError, match=f"could not read commoncrawl from {archive}"):
+        sources.reachable(load_config("base", ["data.verify_checksums=false"]).data)
+    assert wmt_host.requests == []
+
+
 def test_the_other_direction_reuses_the_build(machine, make, prepared):
-    (machine / "witness").unlink(missing_ok=True)
+    [built] = machine.glob("cheap/corpora/*/train.en")
+    before = built.stat().st_mtime_ns
     arguments = [*STAND_IN, "--langs", "de", "en", "--json"]
     other = json.loads(make("cheap", "data", arguments, "CONFIG=base"))
     assert read_split(other["folder"], "test") == [pair[::-1] for pair in TEST]
-    assert not (machine / "witness").exists()
+    assert built.stat().st_mtime_ns == before
 
 
 @pytest.mark.parametrize(("preset", "figure"), [("base", 27.3), ("big", 28.4)])
@@ -163,7 +194,7 @@ def test_copied_data_trains_and_scores_without_tfds(machine, make, prepared, pre
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("data.seed=1", "dev.tgz has the wrong checksum"), ("data.dataset=tfds:mnist", "not one of")],
+    [("data.seed=1", ".tgz has the wrong checksum"), ("data.dataset=tfds:mnist", "not one of")],
 )
 def test_other_archives_and_other_data_sets_are_refused(machine, run, setting, message):
     for name in ("europarl-v7", "commoncrawl", "nc-v9"):  # All are here, so nothing is downloaded.
@@ -187,17 +218,63 @@ def wmt_host(machine, host, monkeypatch):
     return host
 
 
-def test_a_host_that_stays_down_is_transient_and_the_second_source_is_offered(wmt_host):
-    with pytest.raises(TransientError, match=f"(?s)503.*put it at.*`{OFFER} de en`") as caught:
+@pytest.fixture
+def hub_is_up(wmt_host):
+    """WMT's host and the hub share the stand-in, which now fails only for the first."""
+    splits = {"train": SPLITS["train"][:300], "validation": SPLITS["dev"][:8], "test": TEST[:8]}
+    publish(wmt_host, "de", {f"{name}-00000-of-00001": x for name, x in splits.items()})
+    wmt_host.acts, wmt_host.missing = ["fine"], 503
+    return wmt_host
+
+
+def asked_of_wmt(host):
+    return [path for path in host.requests if path.startswith("/wmt14_translate")]
+
+
+def test_a_run_that_began_with_tfds_waits_for_its_host_and_takes_no_other(hub_is_up):
+    with pytest.raises(TransientError, match="(?s)503.*put it at"):
         sources.fetch(load_config("base", ["data.langs=[de, en]"]).data)
-    assert f'ARGS="{OFFER} de en"' in str(caught.value)
-    assert len(wmt_host.requests) > 10
+    assert len(asked_of_wmt(hub_is_up)) == len(hub_is_up.requests) > 10
 
 
-def test_preflight_asks_the_host_of_missing_archives(wmt_host):
-    with pytest.raises(TransientError, match=f"(?s)wmt14_translate/.*503.*{OFFER} en de"):
-        sources.preflight(load_config("base").data)
-    assert len(wmt_host.requests) == 2
+def test_preflight_fails_if_both_hosts_are_down(wmt_host):
+    with pytest.raises(TransientError, match=r"api/datasets.*503"):
+        sources.preflight(load_config("base").data, may_switch=True)
+    assert len(asked_of_wmt(wmt_host)) == 2
+
+
+def test_a_host_that_has_lost_the_archives_is_replaced_too(hub_is_up):
+    hub_is_up.missing = 404
+    data = sources.reachable(load_config("base", ["data.verify_checksums=false"]).data)
+    assert (data.dataset, data.langs) == ("hf:wmt/wmt14", ("en", "de"))
+
+
+def test_a_run_goes_on_with_the_hubs_copy_and_keeps_to_it(
+    machine, hub_is_up, cli, tmp_path, monkeypatch
+):
+    run, settings = tmp_path / "run", [f"--set={setting}" for setting in SMALL.split()]
+    train = "train", "base", "--out", run, *STAND_IN, *settings
+    status, _, errors = cli(*train, "--preflight")
+    assert (status, "Taking Hugging Face's copy" in errors) == (0, True), errors
+    hub_is_up.requests.clear()
+    assert cli(*train, "--prepare")[0] == 0
+    assert 1 < len(asked_of_wmt(hub_is_up)) < 6
+
+    # The rented machine finds what was prepared, and asks no host.
+    hub_is_up.requests.clear()
+    assert json.loads(cli(*train, "--preflight")[1])["data"] == "prepared"
+    assert cli(*train, "--steps=1")[0] == 0
+    assert load_config(run / "config.yaml").data.dataset == "hf:wmt/wmt14"
+    assert hub_is_up.requests == []
+
+    # Its successor has WMT's archives and no prepared data, and must not take them.
+    monkeypatch.setenv("T2T_CACHE_DIR", str(tmp_path / "another cache"))
+    shutil.copytree(machine / "downloads", tmp_path / "downloads", dirs_exist_ok=True)
+    status, _, errors = cli(*train, "--steps=2")
+    assert (status, "Resuming from step 1" in errors) == (0, True), errors
+    assert "The paper reports 27.3" in cli("evaluate", run)[1]
+    [scores] = run.glob("evaluations/*.json")
+    assert json.loads(scores.read_text())["test_set"] == "hf:wmt/wmt14, test"
 
 
 def test_archives_placed_by_hand_are_local(machine, wmt_host, monkeypatch):

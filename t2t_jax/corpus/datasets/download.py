@@ -7,14 +7,14 @@ import os
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import tenacity
 
 from t2t_jax import storage
-from t2t_jax.corpus.datasets.retrying import patiently
+from t2t_jax.corpus.datasets.retrying import PATIENCE_SECONDS, RefusedError, patiently
 from t2t_jax.errors import UserError
 from t2t_jax.progress import Progress, gigabytes, log
 
@@ -53,12 +53,19 @@ def download_dir() -> Path:
 
 def fetch_all(downloads: Sequence[Download], verify: bool = True) -> list[Path]:
     """Local paths of the files. Without `verify`, those already there are taken as they are."""
+    return list(fetch_each(downloads, verify))
+
+
+def fetch_each(
+    downloads: Sequence[Download], verify: bool, patience: float = PATIENCE_SECONDS
+) -> Iterator[Path]:
+    """Yields each path once its file is there. WMT's host refuses several requests at a time."""
     missing = [download for download in downloads if not find(download)]
     if missing:
         size = sum(download.size for download in missing)
         log.info(f"Downloading {gigabytes(size)} in {len(missing)} files to {download_dir()}")
         storage.require_space(download_dir(), size, "The download", "set T2T_DATA_DIR")
-    return [_fetch(download, verify) for download in downloads]
+    return (_fetch(download, verify, patience) for download in downloads)
 
 
 def read(url: str, remedy: str) -> bytes:
@@ -82,7 +89,7 @@ def probe(urls: Iterable[str]) -> None:
         patiently(functools.partial(attempt, url), url, remedy, patience=2)
 
 
-def _fetch(download: Download, verify: bool) -> Path:
+def _fetch(download: Download, verify: bool, patience: float) -> Path:
     if path := find(download):
         if verify and checksum(path) != download.sha256:
             raise UserError(
@@ -93,11 +100,11 @@ def _fetch(download: Download, verify: bool) -> Path:
     path = download_dir() / download.name
     with storage.lock(path.parent / ".lock"):
         if not path.exists():
-            _download(download, path)
+            _download(download, path, patience)
     return path
 
 
-class _WrongChecksumError(UserError):
+class _WrongChecksumError(RefusedError):
     """One may be a mishap on the way. A second means that the host has another file."""
 
 
@@ -106,12 +113,13 @@ class _WrongChecksumError(UserError):
     stop=tenacity.stop_after_attempt(2),
     reraise=True,
 )
-def _download(download: Download, path: Path) -> None:
+def _download(download: Download, path: Path, patience: float) -> None:
     partial = path.with_name(f"{path.name}.partial")
     remedy = f"You can fetch the file by hand and put it at {storage.data_dir() / download.name}"
     while (done := _size(partial)) < download.size:
         goal = min(done + HEADWAY_BYTES, download.size)
-        patiently(functools.partial(_advance, download, partial, goal), download.url, remedy)
+        attempt = functools.partial(_advance, download, partial, goal)
+        patiently(attempt, download.url, remedy, patience)
     if checksum(partial) != download.sha256:
         partial.unlink()
         raise _WrongChecksumError(f"{download.url} came with the wrong checksum. {remedy}")

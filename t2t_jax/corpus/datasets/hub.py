@@ -1,5 +1,6 @@
-"""Hugging Face's Parquet copy of WMT14: a second source, which needs no TensorFlow."""
+"""Hugging Face's Parquet copy of WMT14: a second source, for when WMT's host is down."""
 
+import dataclasses
 import json
 import os
 import re
@@ -47,21 +48,22 @@ def missing_urls(data: DataConfig) -> list[str]:
     return [] if is_here else [_listing_url(_pair(data))]
 
 
-@contextmanager
-def offered_on_failure(data: DataConfig) -> Iterator[None]:
-    """If WMT14 cannot be had through TFDS, adds to the error how to take this copy instead."""
-    try:
-        yield
-    except UserError as error:
-        pair = _pair_name(data)
-        if pair not in EDITIONS or data.dataset != f"tfds:wmt14_translate/{pair}":
-            raise
-        # Setting data.dataset clears data.langs, so the languages must be given again.
-        options = f"--set data.dataset={NAME} --langs {' '.join(data.langs)}"
-        raise type(error)(
-            f"{error}\nHugging Face has a copy of WMT14, which needs neither TensorFlow nor much "
-            f'memory. To take it, add `{options}` to the command, or ARGS="{options}" to make.'
-        ) from None
+def copy_of(data: DataConfig) -> DataConfig | None:
+    """The same settings with this copy as the data set, if they ask for WMT14 through TFDS."""
+    pair = _pair_name(data)
+    if pair not in EDITIONS or data.dataset != f"tfds:wmt14_translate/{pair}":
+        return None
+    return dataclasses.replace(data, dataset=NAME)
+
+
+def offer(data: DataConfig) -> str:
+    """How to ask for this copy, as an addition to an error."""
+    # Setting data.dataset clears data.langs, so the languages must be given again.
+    options = f"--set data.dataset={NAME} --langs {' '.join(data.langs)}"
+    return (
+        "\nHugging Face has a copy of WMT14, which needs little memory. To take it, add "
+        f'`{options}` to the command, or ARGS="{options}" to make.'
+    ) * bool(copy_of(data))
 
 
 def _pair_name(data: DataConfig) -> str:

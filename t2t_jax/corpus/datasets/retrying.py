@@ -25,6 +25,10 @@ _GROWING_PAUSES = tenacity.wait_exponential(multiplier=2, max=120)
 _TRANSIENT_STATUSES = {408, 429, *range(500, 600)}
 
 
+class RefusedError(UserError):
+    """The host does not give this file, and waiting will not change that."""
+
+
 def patiently(
     attempt: Callable[[], T], url: str, remedy: str, patience: float = PATIENCE_SECONDS
 ) -> T:
@@ -66,7 +70,8 @@ def patiently(
         problem = f"Could not download {url} ({_describe(error)})."
         if _is_transient(error):
             raise TransientError(f"{problem} Run the command again later. {remedy}") from None
-        raise UserError(f"{problem} {remedy}") from None
+        is_the_hosts = isinstance(error, URLError | ValueError)  # Unlike a full disk.
+        raise (RefusedError if is_the_hosts else UserError)(f"{problem} {remedy}") from None
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -14,10 +14,15 @@ import psutil
 from t2t_jax import storage
 from t2t_jax.config import DataConfig
 from t2t_jax.corpus.datasets import hub
+from t2t_jax.corpus.datasets.retrying import PATIENCE_SECONDS, RefusedError
 from t2t_jax.corpus.datasets.splits import Splits, text_folder
 from t2t_jax.errors import TransientError, UserError
 from t2t_jax.progress import gigabytes
 
+# `tfds_wmt14` builds these. Any other data set goes through TFDS's records, which need TensorFlow.
+PAPERS_DATA_SETS = "tfds:wmt14_translate/de-en", "tfds:wmt14_translate/fr-en"
+# The child process tells by its status which kind of error its output describes.
+STATUS_OF_ERROR = {TransientError: os.EX_TEMPFAIL, RefusedError: os.EX_UNAVAILABLE, UserError: 2}
 # These hold the Giga French-English corpus. TFDS reads each side of it into one string and splits
 # that into a list of lines, and it keeps the French lines while it reads the English ones.
 _WITH_GIGA_CORPUS = re.compile(r"tfds:wmt1[345]_translate/fr-en(:.*)?")
@@ -25,14 +30,15 @@ _MEMORY_FOR_GIGA_CORPUS = 32e9
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def fetch(data: DataConfig) -> Splits:
+def fetch(data: DataConfig, patience: float = PATIENCE_SECONDS) -> Splits:
+    """`patience` is how many seconds to wait for a host that is down."""
     folder = _folder(data)
     if not storage.kind_of(folder):
-        with storage.lock(f"{folder}.lock"), hub.offered_on_failure(data):
+        with storage.lock(f"{folder}.lock"):
             if not storage.kind_of(folder):
                 _require_memory(data)
                 _require_extra(data)
-                _run_child("build", data)
+                _run_child("build", data, patience)
     return Splits.in_folder(folder, data)
 
 
@@ -41,6 +47,11 @@ def missing_urls(data: DataConfig) -> list[str]:
         return json.loads(_run_child("list", data))
     Splits.in_folder(_folder(data), data)  # This checks the languages.
     return []
+
+
+def needs_tensorflow(data: DataConfig) -> bool:
+    is_built_by_tfds = data.dataset.startswith("tfds:") and data.dataset not in PAPERS_DATA_SETS
+    return is_built_by_tfds and not storage.kind_of(text_folder(data))
 
 
 def _folder(data: DataConfig) -> Path:
@@ -59,28 +70,35 @@ def _require_memory(data: DataConfig) -> None:
             f"TFDS reads the largest corpus of {data.dataset} into memory whole, so building it "
             f"needs a machine with {gigabytes(_MEMORY_FOR_GIGA_CORPUS)}. This one has "
             f"{gigabytes(min(limits))}. Prepare the data on a larger one and copy it here."
+            + hub.offer(data)
         )
 
 
 def _require_extra(data: DataConfig) -> None:
-    if not all(map(importlib.util.find_spec, ("tensorflow", "tensorflow_datasets"))):
+    if not importlib.util.find_spec("tensorflow_datasets"):
+        raise UserError(
+            f"Building {data.dataset} needs TFDS: pip install tensorflow-datasets{hub.offer(data)}"
+        )
+    if needs_tensorflow(data) and not importlib.util.find_spec("tensorflow"):
         raise UserError(
             f"Building {data.dataset} needs the tfds extra. In the checkout, run `make data` "
             "or `pip install '.[tfds]'`; or copy prepared data here from another machine."
         )
 
 
-def _run_child(task: str, data: DataConfig) -> str:
+def _run_child(task: str, data: DataConfig, patience: float = PATIENCE_SECONDS) -> str:
     """Runs `tfds_build`, and returns its output or raises its error."""
     name = data.dataset.removeprefix("tfds:")
-    job = json.dumps([task, name, data.langs, data.verify_checksums, str(text_folder(data))])
+    # Beside the Giga corpus, there may be no memory left for another.
+    workers = 1 if _WITH_GIGA_CORPUS.fullmatch(data.dataset) else os.cpu_count() or 1
+    options = {"verify": data.verify_checksums, "patience": patience, "workers": workers}
+    job = json.dumps([task, name, data.langs, str(text_folder(data)), options])
     quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
     command = [sys.executable, "-m", "t2t_jax.corpus.datasets.tfds_build", job]
     child = subprocess.run(command, env=os.environ | quiet, stdout=subprocess.PIPE, text=True)
-    if child.returncode == os.EX_TEMPFAIL:
-        raise TransientError(child.stdout.strip())
-    if child.returncode == 2:
-        raise UserError(child.stdout.strip())
+    for kind, status in STATUS_OF_ERROR.items():
+        if child.returncode == status:
+            raise kind(child.stdout.strip())
     if child.returncode:
         killed = " It was killed, probably for lack of memory." if child.returncode == -9 else ""
         raise UserError(f"TFDS ended with status {child.returncode} on {name}.{killed}")

@@ -5,12 +5,12 @@ This runs in a process of its own, which keeps TensorFlow and its memory away fr
 
 import itertools
 import json
-import os
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -21,29 +21,42 @@ from tensorflow_datasets.core.download import checksums
 from tensorflow_datasets.translate import wmt
 
 from t2t_jax import storage
-from t2t_jax.corpus.datasets import download
+from t2t_jax.corpus.datasets import download, tfds_wmt14
 from t2t_jax.corpus.datasets.splits import write_split
-from t2t_jax.errors import TransientError, UserError
+from t2t_jax.corpus.datasets.tfds import PAPERS_DATA_SETS, STATUS_OF_ERROR
+from t2t_jax.errors import UserError
 from t2t_jax.progress import duration, gigabytes, log, show_messages
 
 _SPLIT_NAMES = {"train": "train", "validation": "dev", "valid": "dev", "dev": "dev", "test": "test"}
 # The disk must hold the unpacked archives, TFDS's shuffle buffers, its records and our text.
 _DISK_PER_ARCHIVE_BYTE = 9
+# Without TFDS's records, it holds the archives and the text twice.
+_DISK_PER_ARCHIVE_BYTE_OF_WMT14 = 6
 
 
-def export(name: str, langs: Sequence[str], verify: bool, folder: Path) -> None:
+def export(
+    name: str, langs: Sequence[str], folder: Path, verify: bool, patience: float, workers: int
+) -> None:
     """Writes `train.LANG`, and `dev.LANG` and `test.LANG` if there are any, into `folder`."""
     work = _work_folder(folder)
     builder = _builder(name, langs, work)
     if not sys.stderr.isatty():  # TFDS's progress bars would flood a log file.
         tfds.disable_progress_bar()
         threading.Thread(target=_report_each_minute, args=[name], daemon=True).start()
-    if not builder.is_prepared():
-        _build(builder, name, verify, work)
-    with storage.new_folder(folder, "corpus") as staging:
-        for split in builder.info.splits:
-            if split in _SPLIT_NAMES:
-                _write_split(builder, split, staging / _SPLIT_NAMES[split])
+    if f"tfds:{name}" in PAPERS_DATA_SETS and not builder.is_prepared():
+        shutil.rmtree(work, ignore_errors=True)  # An interrupted build may have left files here.
+        archives = _fetched(builder, name, verify, patience, work, _DISK_PER_ARCHIVE_BYTE_OF_WMT14)
+        corpora = tfds_wmt14.parse(builder, archives, work, workers)
+        with storage.new_folder(folder, "corpus") as staging:
+            for split, own in corpora.items():
+                tfds_wmt14.write(builder, own, staging / _SPLIT_NAMES[split], split == "train")
+    else:
+        if not builder.is_prepared():
+            _build(builder, name, verify, patience, work)
+        with storage.new_folder(folder, "corpus") as staging:
+            for split in builder.info.splits:
+                if split in _SPLIT_NAMES:
+                    _write_split(builder, split, staging / _SPLIT_NAMES[split])
     shutil.rmtree(work)  # Later steps read only the text, so TFDS's own files can go.
 
 
@@ -97,7 +110,21 @@ def _wmt_archives(builder: Any, family: str) -> list[download.Download]:
     ]
 
 
-def _build(builder: Any, name: str, verify: bool, work: Path) -> None:
+def _fetched(
+    builder: Any, name: str, verify: bool, patience: float, work: Path, disk_per_byte: float
+) -> Iterator[tuple[str, Path]]:
+    """Each of WMT's archives with its URL. TFDS's own downloader cannot resume."""
+    archives = _wmt_archives(builder, name.split("/")[0])
+    archives.sort(key=lambda archive: -archive.size)  # The last one holds up the build.
+    sizes = (p.stat().st_size if (p := download.find(a)) else a.size for a in archives)
+    needed = disk_per_byte * sum(sizes)
+    log.info(f"Building {name} takes up to {gigabytes(needed)} of disk for a while")
+    storage.require_space(work, needed, f"Building {name}", "set T2T_CACHE_DIR")
+    paths = download.fetch_each(archives, verify, patience)
+    return zip((archive.url for archive in archives), paths, strict=True)
+
+
+def _build(builder: Any, name: str, verify: bool, patience: float, work: Path) -> None:
     family = name.split("/")[0]
     by_hand = storage.data_dir() / family
     shutil.rmtree(work, ignore_errors=True)  # An interrupted build may have left files here.
@@ -105,16 +132,10 @@ def _build(builder: Any, name: str, verify: bool, work: Path) -> None:
     manual.mkdir(parents=True)
     sources = {path.name: Path(path) for path in storage.children(by_hand)}
     if isinstance(builder, wmt.WmtTranslate):
-        # TFDS's own downloader cannot resume, which matters on these slow hosts.
-        archives = _wmt_archives(builder, family)
-        sizes = (p.stat().st_size if (p := download.find(a)) else a.size for a in archives)
-        needed = _DISK_PER_ARCHIVE_BYTE * sum(sizes)
-        log.info(f"Building {name} takes up to {gigabytes(needed)} of disk for a while")
-        storage.require_space(work, needed, f"Building {name}", "set T2T_CACHE_DIR")
-        for archive, path in zip(archives, download.fetch_all(archives, verify), strict=True):
+        for url, path in _fetched(builder, name, verify, patience, work, _DISK_PER_ARCHIVE_BYTE):
             sources[path.name] = path
             if not verify:
-                builder.url_infos[archive.url] = checksums.compute_url_info(path)
+                builder.url_infos[url] = checksums.compute_url_info(path)
     else:
         size = sum(int(info.size) for info in (builder.url_infos or {}).values())
         log.info(f"Building {name}; all configs of {family} together download {gigabytes(size)}")
@@ -162,7 +183,7 @@ def _official_order(builder: Any, split: str, count: int) -> Sequence[int]:
 
 def main(job: str) -> int:
     """Standard output is for the parent: it holds the list of URLs, or an error's message."""
-    task, name, langs, verify, folder = json.loads(job)
+    task, name, langs, folder, options = json.loads(job)
     show_messages()
     answer = sys.stdout
     try:
@@ -170,10 +191,13 @@ def main(job: str) -> int:
             if task == "list":
                 json.dump(missing_urls(name, langs, Path(folder)), answer)
             else:
-                export(name, langs, verify, Path(folder))
+                export(name, langs, Path(folder), **options)
     except (UserError, OSError) as error:
         print(error)
-        return os.EX_TEMPFAIL if isinstance(error, TransientError) else 2
+        return next((x for kind, x in STATUS_OF_ERROR.items() if isinstance(error, kind)), 2)
+    except BrokenExecutor:
+        print(f"A process that was reading {name} was killed, probably for lack of memory.")
+        return 2
     except KeyboardInterrupt:
         return 130
     return 0

@@ -1,0 +1,45 @@
+"""Decides which copy of a data set a new run takes. The run's config then records it."""
+
+import dataclasses
+
+from t2t_jax import storage
+from t2t_jax.config import Config
+from t2t_jax.corpus import sources
+from t2t_jax.data.prepare import prepared_folder
+from t2t_jax.progress import log
+
+
+def with_reachable_data(config: Config) -> Config:
+    """`config`, or the same with the second source if the first one's host is down.
+
+    Unless the data is prepared already, this downloads it.
+    """
+    if not sources.second_source(config.data):
+        return config
+    return already_prepared(config) or dataclasses.replace(
+        config, data=sources.reachable(config.data)
+    )
+
+
+def already_prepared(config: Config) -> Config | None:
+    """The config under which the cache has this data, from either source. It fetches nothing."""
+    if "vocab.size" in config.train.auto or config.train.init:
+        return None  # The vocabulary, and so the folder's name, is not known before the text is.
+    if storage.kind_of(prepared_folder(config)):
+        return config
+    if data := sources.second_source(config.data):
+        other = dataclasses.replace(config, data=data)
+        if storage.kind_of(folder := prepared_folder(other)):
+            log.info(
+                f"Taking {data.dataset}, which is prepared already. To build "
+                f"{config.data.dataset} instead, remove {folder}"
+            )
+            return other
+    return None
+
+
+def with_recorded_data(config: Config, stored: Config) -> Config:
+    """A run that began with the second source keeps it, since the order of the pairs differs."""
+    data = sources.second_source(config.data)
+    is_switched = data and data.dataset == stored.data.dataset
+    return config.with_values({"data.dataset": stored.data.dataset}) if is_switched else config
