@@ -121,3 +121,12 @@ NESTED = ", ".join(["&a0 [x, x]", *(f"&a{n + 1} [*a{n}, *a{n}]" for n in range(6
 def test_mistakes_are_named(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         load_text(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "text", ["model.heads: 4\nmodel: {heads: 8}", "train: {steps: 5}\ntrain.steps: 6"]
+)
+def test_a_key_that_is_set_in_two_spellings_is_refused(tmp_path, text):
+    (tmp_path / "twice.yaml").write_text(text)
+    with pytest.raises(UserError, match="is set twice"):
+        load_config(tmp_path / "twice.yaml")

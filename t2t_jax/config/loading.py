@@ -127,10 +127,15 @@ def _parse(text: str | bytes, origin: str) -> dict[str, Any]:
     document = _load_yaml(text, origin) or {}
     if not isinstance(document, dict):
         raise UserError(f"{origin} must hold sections of settings, such as `model:`.")
+    values: dict[str, Any] = {}
     try:
-        return {key: _convert(key, value) for key, value in _flatten(document)}
+        for key, value in _flatten(document):
+            if key in values:  # Once as `model.heads`, and once under `model:`.
+                raise UserError(f"{key} is set twice.")
+            values[key] = _convert(key, value)
     except UserError as error:
         raise UserError(f"{origin}: {error}") from None
+    return values
 
 
 def _flatten(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:

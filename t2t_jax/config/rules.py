@@ -30,7 +30,7 @@ _TABLE = {
     "train.steps train.learning_rate train.warmup_steps": Rule.CHOSEN,
     "train.precision train.checkpoint_every train.validate_every": Rule.STORED,
     "decode.*": Rule.INHERITED_UNLESS_SET,
-    "data.langs data.fold_spaces": Rule.INHERITED_UNLESS_SET | Rule.QUIET,
+    "data.langs data.fold_spaces data.mask_placeholders": Rule.INHERITED_UNLESS_SET | Rule.QUIET,
     "train.hold_steps": Rule.STORED_UNLESS_SET,
     "data.pairs": Rule.INHERITED | Rule.QUIET,
     "data.augment train.add_characters": Rule.FIXED | Rule.STORED_UNLESS_SET,

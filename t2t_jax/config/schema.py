@@ -104,6 +104,7 @@ class ModelConfig(Section):
         None, "The piece whose embedding starts the decoder; null is a zero vector.", at_least=0
     )
     licence: str = setting("", "Of the imported weights that this model has, or started from.")
+    imported_from: str = setting("", "The public model that the weights come from, if any.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

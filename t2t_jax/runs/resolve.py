@@ -180,7 +180,8 @@ def _languages(config: Config, vocabulary: Vocabulary) -> dict[str, Any]:
         for source, target in directions:  # In the spelling that the model already has.
             known = languages.matches(source, {pair[0] for pair in pairs if config.train.init})
             source = known[0] if len(known) == 1 else source
-            pairs.append((source, languages.one_of(target, vocabulary.tags, "target")))
+            tag = languages.one_of(target, vocabulary.tags, "target", languages.trained_as)
+            pairs.append((source, tag))
     langs = data.langs if directions[1:] else directions[0]
     return {"data.langs": langs, "data.pairs": tuple(dict.fromkeys(pairs))}
 
