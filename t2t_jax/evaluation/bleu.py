@@ -1,21 +1,28 @@
 """sacreBLEU, chrF, and BLEU as the paper measured it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import regex
 from sacrebleu.metrics import BLEU, CHRF
 
 from t2t_jax.config import Config
-from t2t_jax.progress import log
 from t2t_jax.text import languages
 from t2t_jax.text.lines import require_parallel
 
 Lines = Sequence[str]
 
 DEFAULT_LANGUAGE = "de"
-_UNSPACED = {"zh": "zh", "ja": "char"}  # The usual tokeniser would take a clause for one word.
-_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
+_USUAL_TOKENIZER = "13a"
+_CHINESE, _KANA = ("Hans", "Hant", "Hani"), ("Hira", "Kana")
+# Thai, Lao, Khmer, Burmese, Tibetan, the Tai scripts, Balinese, Javanese and Yi, by ISO 15924.
+_OTHERS_WITHOUT_SPACES: tuple[str, ...] = "Thai", "Laoo", "Khmr", "Mymr", "Tibt"
+_OTHERS_WITHOUT_SPACES += "Tale", "Talu", "Lana", "Tavt", "Bali", "Java", "Yiii"
+_HAN = regex.compile(r"\p{Script=Hani}")
+_BY_CHARACTER = regex.compile(
+    "|".join(rf"\p{{Script={script}}}" for script in (*_KANA, *_OTHERS_WITHOUT_SPACES))
+)
 _QUOTATION_MARKS = str.maketrans(dict.fromkeys("„“”‟«»", '"'))
 
 
@@ -36,19 +43,25 @@ def target_language(config: Config) -> str:
     return langs[1] if langs else DEFAULT_LANGUAGE
 
 
-def bleu_metric(language: str) -> BLEU:
-    return BLEU(tokenize=_UNSPACED.get(languages.primary(language)), force=True)
+def tokenizer_for(language: str, references: Lines = ()) -> str:
+    """sacreBLEU's name for it. The usual one would take a clause without spaces for one word.
+
+    The references count as well as their language, since a run need not name that.
+    """
+    if (script := languages.script(language)) in _CHINESE:
+        return "zh"
+    if script in ("Jpan", *_KANA, *_OTHERS_WITHOUT_SPACES):
+        return "char"
+    text = "".join("".join(references).split())
+    han, others = (len(pattern.findall(text)) for pattern in (_HAN, _BY_CHARACTER))
+    if han + others <= len(text) / 4:
+        return _USUAL_TOKENIZER
+    return "zh" if others < han / 10 else "char"  # Japanese has kana in nearly every sentence.
 
 
-def warn_if_unspaced(references: Lines, language: str) -> None:
-    """Chinese or Japanese that is tokenised at spaces scores about zero, however good it is."""
-    sample = "".join(references[:200])
-    is_unspaced = len(_HAN_OR_KANA.findall(sample)) > len(sample) / 4
-    if is_unspaced and languages.primary(language) not in _UNSPACED:
-        log.warning(
-            f"The references look Chinese or Japanese, but are tokenised as {language}, so BLEU is "
-            "far too low. Name their language, zh or ja, with --lang or --langs."
-        )
+def bleu_metric(language: str, references: Lines = ()) -> BLEU:
+    """`references` are those of the whole set, so that any part of it is scored alike."""
+    return BLEU(tokenize=tokenizer_for(language, references), force=True)
 
 
 def _moses_tokens(lines: Lines, language: str) -> list[str]:
@@ -69,15 +82,27 @@ def paper_tokens(lines: Lines, language: str) -> list[str]:
 
 def paper_bleu(hypotheses: Lines, references: Sequence[Lines], language: str) -> float:
     """It reads higher than sacreBLEU. Set it beside the paper's figures and no others."""
-    own, *others = (paper_tokens(lines, language) for lines in (hypotheses, *references))
-    return BLEU(tokenize="none", smooth_method="none", force=True).corpus_score(own, others).score
+    return _tokenized_bleu(paper_tokens, hypotheses, references, language, lowercase=False)
 
 
 def lowercased_bleu(hypotheses: Lines, references: Sequence[Lines], language: str) -> float:
     """On lower-cased Moses tokens, which is how results on Multi30k are published."""
-    own, *others = (_moses_tokens(lines, language) for lines in (hypotheses, *references))
-    metric = BLEU(lowercase=True, tokenize="none", smooth_method="none", force=True)
-    return metric.corpus_score(own, others).score
+    return _tokenized_bleu(_moses_tokens, hypotheses, references, language, lowercase=True)
+
+
+def _tokenized_bleu(
+    tokens: Callable[[Lines, str], Lines],
+    hypotheses: Lines,
+    references: Sequence[Lines],
+    language: str,
+    lowercase: bool,
+) -> float:
+    """Moses cannot find the words of text without spaces, so sacreBLEU's tokeniser takes that."""
+    if (tokenizer := tokenizer_for(language, references[0])) == _USUAL_TOKENIZER:
+        hypotheses, *references = (tokens(lines, language) for lines in (hypotheses, *references))
+        tokenizer = "none"
+    metric = BLEU(lowercase=lowercase, tokenize=tokenizer, smooth_method="none", force=True)
+    return metric.corpus_score(hypotheses, references).score
 
 
 def score(
@@ -86,7 +111,7 @@ def score(
     # sacreBLEU would silently cut the longer list short.
     counts = {f"reference {i}": len(lines) for i, lines in enumerate(references, 1)}
     require_parallel({"the translation": len(hypotheses), **counts})
-    metric = bleu_metric(language)
+    metric = bleu_metric(language, references[0])
     bleu = metric.corpus_score(hypotheses, references)
     copied = None
     if sources is not None:

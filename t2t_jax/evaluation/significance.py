@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from sacrebleu.metrics import BLEU
 
-from t2t_jax.evaluation.bleu import Lines, bleu_metric, score, warn_if_unspaced
+from t2t_jax.evaluation.bleu import Lines, bleu_metric, score
 
 RESAMPLES = 1000
 _SEED = 12345
@@ -21,7 +21,6 @@ def compared(
     systems: Sequence[Lines], references: Sequence[Lines], language: str, sources: Lines | None
 ) -> list[dict[str, Any]]:
     """The scores of each system, and its significance against the first."""
-    warn_if_unspaced(references[0], language)
     scores = [score(system, references, language, sources) for system in systems]
     resampled = [resampled_bleu(system, references, language) for system in systems]
     return [
@@ -38,7 +37,7 @@ def resampled_bleu(
     hypotheses: Lines, references: Sequence[Lines], language: str
 ) -> Float[np.ndarray, " resamples"]:
     """BLEU on test sets drawn with replacement. The draws are the same for every system."""
-    metric = bleu_metric(language)
+    metric = bleu_metric(language, references[0])
     each = (
         metric.corpus_score([hypothesis], [[line] for line in lines])
         for hypothesis, *lines in zip(hypotheses, *references, strict=True)

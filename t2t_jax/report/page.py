@@ -13,15 +13,10 @@ from t2t_jax.evaluation.bleu import bleu_metric
 from t2t_jax.evaluation.significance import RESAMPLES, compared
 from t2t_jax.progress import log
 from t2t_jax.report.charts import chart
+from t2t_jax.report.curves import curves_of
 from t2t_jax.report.runs import Run
 
 _COLOURS = "#1f77d0", "#e8710a", "#1a9e6e", "#c2409b", "#8462d8", "#b39000", "#d33f3f", "#7c8796"
-_CURVES = {
-    "loss": "Training loss",
-    "dev_bleu": "Validation BLEU, greedy",
-    "learning_rate": "Learning rate",
-    "target_tokens_per_second": "Target tokens a second",
-}
 _EXAMPLES, _LENGTH_GROUPS = 5, 5
 _SIGNIFICANT = 0.05
 
@@ -34,12 +29,10 @@ def render(runs: Sequence[Run]) -> str:
         | {"sentences": len(run.pairs), **_judged(run, runs)}
         for run, colour, test_set in zip(runs, colours, test_sets, strict=True)
     ]
-    curves = {}
-    named = (key for run in runs for x in run.records for key in x if key.startswith("dev_bleu/"))
-    titles = _CURVES | {key: f"Validation BLEU, {key.partition('/')[2]}" for key in named}
-    for key, title in titles.items():
-        series = [(colour, _points(run, key)) for run, colour in zip(runs, colours, strict=True)]
-        curves[title] = chart("Step", series, is_bleu=key.startswith("dev_bleu"))
+    curves, drawn = {}, [curves_of(run) for run in runs]
+    for title in dict.fromkeys(title for own in drawn for title in own):
+        series = [(colour, own.get(title, [])) for own, colour in zip(drawn, colours, strict=True)]
+        curves[title] = chart("Step", series, is_bleu="BLEU" in title)
     warning = None
     if len({tuple(run.pairs) for run in runs if run.translations}) > 1:
         warning = (
@@ -67,10 +60,6 @@ def _test_sets(runs: Sequence[Run]) -> list[str]:
         number = f" ({namesakes.index(tuple(run.pairs)) + 1})" if len(namesakes) > 1 else ""
         names.append(run.test_set + number)
     return names
-
-
-def _points(run: Run, key: str) -> list[tuple[float, float]]:
-    return [(record["step"], record[key]) for record in run.records if record.get(key) is not None]
 
 
 def _judged(run: Run, runs: Sequence[Run]) -> dict[str, Any]:
@@ -136,7 +125,7 @@ def _by_length(runs: Sequence[Run], colours: list[str]) -> str | None:
     groups = [range(a + 1, b + 1) for a, b in itertools.pairwise([min(lengths) - 1, *ends])]
     series = []
     for run, colour in zip(runs, colours, strict=True):
-        metric, points = bleu_metric(run.language), []
+        metric, points = bleu_metric(run.language, [reference for _, reference in run.pairs]), []
         for place, group in enumerate(groups):
             both = zip(run.translations, run.pairs, strict=False)
             if own := [

@@ -40,7 +40,11 @@ class History:
     skipped: int = 0
     skipped_in_a_row: int = 0
     window: Window = field(default_factory=Window)
-    validations: list[Validation] = field(default_factory=list)
+    validations: list[Validation] = field(default_factory=list)  # All of them can be compared.
+    # What they rest on, for each set (`runs/score_basis.py`). A history may be stored without it.
+    bases: list[dict[str, Any]] = field(default_factory=list)
+    # Each list has the validations that were made before a change of that.
+    superseded: list[list[Validation]] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -50,6 +54,7 @@ class History:
         history = cls(**values)
         history.window = Window(**values["window"])
         history.validations = [Validation(**validation) for validation in values["validations"]]
+        history.superseded = [[Validation(**v) for v in old] for old in history.superseded]
         return history
 
     def add_step(self, loss: float, tokens: int, gradient_norm: float, applied: bool) -> None:
@@ -62,6 +67,16 @@ class History:
             self.window.tokens += tokens
             self.window.gradient_norm += gradient_norm
             self.window.updates += 1
+
+    def supersede(self, validations: list[Validation]) -> None:
+        """Begins anew with `validations`, which cannot be compared with those so far."""
+        self.superseded.append(self.validations)
+        self.validations = validations
+
+    @property
+    def revision(self) -> tuple[int, int, int]:
+        """It changes whenever validation adds to the history."""
+        return len(self.validations), len(self.superseded), len(self.bases)
 
     @property
     def weights_are_suspect(self) -> bool:
@@ -80,7 +95,8 @@ class History:
     def ending(self, train: TrainConfig) -> Ending | None:
         """Why the run is over, if it is."""
         recent = self.validations[-_WORSE_IN_A_ROW:]
-        if len(recent) == _WORSE_IN_A_ROW and all(map(self._is_much_worse, recent)):
+        worse = [v for v in recent if _is_much_worse(v, self.validations)]
+        if len(worse) == _WORSE_IN_A_ROW:
             lowest = min((v for v in self.validations if v.step), key=lambda v: v.loss)
             return "overfitted" if recent[-1].train_loss < lowest.train_loss else "diverged"
         if train.steps is not None and self.step >= train.steps:
@@ -105,11 +121,14 @@ class History:
         planned = (step for step in saved if step == self.step or (every and step % every == 0))
         return sorted(step for step in planned if step and self._is_sound(step))[-last:]
 
-    def _is_much_worse(self, validation: Validation) -> bool:
-        earlier = (v.loss for v in self.validations if v.step < validation.step)
-        return not validation.loss <= min(earlier, default=math.inf) + _MUCH_WORSE
-
     def _is_sound(self, step: int) -> bool:
-        before = [v for v in self.validations if v.step <= step][-1:]
-        after = [v for v in self.validations if v.step >= step][:1]
-        return not any(map(self._is_much_worse, before + after))
+        """A step is judged by the validations of its time, even if they are superseded."""
+        series = next((old for old in self.superseded if step <= old[-1].step), self.validations)
+        before = [v for v in series if v.step <= step][-1:]
+        after = [v for v in series if v.step >= step][:1]
+        return not any(_is_much_worse(v, series) for v in before + after)
+
+
+def _is_much_worse(validation: Validation, series: list[Validation]) -> bool:
+    earlier = (v.loss for v in series if v.step < validation.step)
+    return not validation.loss <= min(earlier, default=math.inf) + _MUCH_WORSE

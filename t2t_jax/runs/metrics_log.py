@@ -5,6 +5,7 @@ import importlib.util
 import json
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -42,10 +43,15 @@ class MetricsLog:
         self.records: list[Record] = []
         self._can_append = False
         self._written = -math.inf
-        validated = {validation.step for validation in history.validations}
+        # A step is validated twice if the run resumes there with another set.
+        validated = Counter(
+            v.step for own in (*history.superseded, history.validations) for v in own
+        )
         for record in read_records(run):
             step = record["step"]
-            if step in validated if "dev_loss" in record else step <= history.step:
+            if "dev_loss" in record:
+                validated[step] -= 1
+            if validated[step] >= 0 if "dev_loss" in record else step <= history.step:
                 self._remember(record)
         if not storage.is_remote(run):
             self._paths[-1].parent.mkdir(exist_ok=True)

@@ -130,12 +130,12 @@ def test_a_score_is_not_a_sample_and_a_card_takes_no_ensembles(here, cli):
     assert ("| 100.00 |" in card, "77.77" in card) == (True, False)
 
 
-def test_chinese_scores_alike_under_any_code_and_gets_a_hint_without_one(here, cli):
+def test_chinese_scores_alike_under_any_code_and_without_one(here, cli):
     (here / "ref").write_text("今天的天气很好，我们去公园散步。\n")
     (here / "hyp").write_text("今天的天气不错，我们去公园散步。\n")
     plain, tagged = (cli("bleu", "hyp", "--ref", "ref", "--lang", x) for x in ("zh", "zh-CN"))
     assert (plain, plain[2]) == (tagged, "")
-    assert "look Chinese or Japanese" in cli("bleu", "hyp", "--ref", "ref")[2]
+    assert cli("bleu", "hyp", "--ref", "ref") == plain
 
 
 @pytest.mark.parametrize(

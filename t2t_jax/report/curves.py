@@ -1,0 +1,64 @@
+"""From a run's records to its curves. No curve joins the scores of two validation sets."""
+
+from collections.abc import Sequence
+
+from t2t_jax.config import Langs
+from t2t_jax.config.data import dev_name
+from t2t_jax.report.runs import Run
+from t2t_jax.runs.metrics_log import Record
+from t2t_jax.text import languages
+
+Points = list[tuple[float, float]]
+
+
+def curves_of(run: Run) -> dict[str, Points]:
+    """By their titles. The first of BLEU is that of the direction which the report scores."""
+    curves = {"Training loss": _points(run.records, "loss")}
+    curves |= _validation(run.records, "Validation BLEU, greedy", _own_set(run))
+    curves["Learning rate"] = _points(run.records, "learning_rate")
+    curves["Target tokens a second"] = _points(run.records, "target_tokens_per_second")
+    keys = dict.fromkeys(key for x in run.records for key in x if key.startswith("dev_bleu/"))
+    if keys and run.config.train.best_by == "mean":
+        curves |= _validation(run.records, "Validation BLEU, mean of all sets", "")
+    for name in (key.partition("/")[2] for key in keys):
+        curves |= _validation(run.records, f"Validation BLEU, {name}", name)
+    return curves
+
+
+def _own_set(run: Run) -> str | None:
+    """The name of the scored direction's set. It is empty if that is logged as `dev_bleu`."""
+    directions = run.config.data.directions
+    if (own := _as_trained(run.langs, directions)) is None:
+        return None
+    name = dev_name(own, len(directions))
+    is_named = any(f"dev_bleu/{name}" in record for record in run.records)
+    is_first = own == directions[0] and run.config.train.best_by == "first"
+    return name if is_named and not is_first else ""
+
+
+def _as_trained(langs: Langs, directions: list[Langs]) -> Langs | None:
+    """`langs` may be in the model's codes, or be a direction in which this run did not train."""
+    if langs in directions:
+        return langs
+    for side, code in enumerate(langs):
+        best = languages.readers(code, dict.fromkeys(own[side] for own in directions if own))
+        directions = [own for own in directions if own and own[side] in best]
+    return next(iter(directions), None)
+
+
+def _validation(records: Sequence[Record], title: str, name: str | None) -> dict[str, Points]:
+    """The curve of the set as it is now, and then one for each set that it has replaced."""
+    if name is None:
+        return {}
+    key, mark = (f"{x}/{name}" if name else x for x in ("dev_bleu", "dev_changed"))
+    series: list[Points] = [[]]
+    for record in records:
+        if record.get(mark) and series[-1]:
+            series.append([])
+        series[-1] += _points([record], key)
+    earlier = {f"{title}, as measured until step {own[-1][0]:,}": own for own in series[:-1]}
+    return {title: series[-1]} | earlier
+
+
+def _points(records: Sequence[Record], key: str) -> Points:
+    return [(record["step"], record[key]) for record in records if record.get(key) is not None]
