@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from t2t_jax.config import load_config
+    from t2t_jax.documents.translating import translate_file
     from t2t_jax.errors import UserError
     from t2t_jax.model.transformer import Transformer
     from t2t_jax.runs.run import train
@@ -15,7 +16,15 @@ if TYPE_CHECKING:
     from t2t_jax.translation.translator import Translator
 
 __version__ = "0.1.0"
-__all__ = ["Hypothesis", "Transformer", "Translator", "UserError", "load_config", "train"]
+__all__ = [
+    "Hypothesis",
+    "Transformer",
+    "Translator",
+    "UserError",
+    "load_config",
+    "train",
+    "translate_file",
+]
 
 _HOMES = {
     "Hypothesis": "translation.hypothesis",
@@ -24,6 +33,7 @@ _HOMES = {
     "UserError": "errors",
     "load_config": "config",
     "train": "runs.run",
+    "translate_file": "documents.translating",
 }
 
 

@@ -41,7 +41,7 @@ def _data_settings(given: dict[str, Any]) -> dict[str, Any]:
         option = "train" if key == "corpora" else key
         if option in given and f"data.{key}" in keys:
             raise UserError(f"Give --{option} or --set data.{key}, since only one can count.")
-    settings = {key: given[key] for key in ("test", "langs", "columns") if key in given}
+    settings: dict[str, Any] = {x: given[x] for x in ("test", "langs", "columns") if x in given}
     settings |= {key: given[key][0] for key in ("train", "dev") if key in given}
     if given.get("train", [])[1:]:
         del settings["train"]

@@ -1,4 +1,4 @@
-"""The one rule for every command that writes a file: it never replaces one of its inputs."""
+"""What no command may write over: its inputs, a run's parts, or a file of another kind."""
 
 import argparse
 import os
@@ -6,7 +6,6 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from t2t_jax import storage
@@ -20,14 +19,21 @@ _STORED = re.compile(
     r"config\.yaml|vocab\.model|(weights|shortlist)\.safetensors|(format|origin|data|trackers)\.json"
     r"|metrics\.jsonl|test\.([\w-]+\.)?(source|target)|model\.bin|(checkpoints|distilled)/.+"
 )
+# No command that writes lines of text makes these, so such a file is somebody's work.
+_STRUCTURED = re.compile(
+    r".*\.(pot?|xlf|xliff|arb|tmx|tbx|xlsx|docx|parquet|zip|safetensors)", re.IGNORECASE
+)
+_HEAD_BYTES = 1 << 16
 
 
 def require_harmless(arguments: argparse.Namespace) -> None:
     named = {key: path for key in _OUTPUTS if (path := getattr(arguments, key, None))}
+    is_document = arguments.command == "translate-file"
+    names = {key: path if is_document else f"--{key} {path}" for key, path in named.items()}
     for key, path in named.items():
         if folder := _owner_of(path):
-            raise UserError(f"--{key} {path} is a part of {folder}. Choose another name.")
-    written = {f"--{key} {path}": _identity(path) for key, path in named.items() if path != "-"}
+            raise UserError(f"{names[key]} is a part of {folder}. Choose another name.")
+    written = {names[key]: _identity(path) for key, path in named.items() if path != "-"}
     if arguments.command in ("translate", "score"):  # They would go on to read their own output.
         written["Standard output"] = _identity(1)
     if any(written.values()):
@@ -35,17 +41,49 @@ def require_harmless(arguments: argparse.Namespace) -> None:
         for name, identity in written.items():
             if identity in read:
                 raise UserError(f"{name} is the input file. Choose another name.")
+    for key, path in named.items():
+        if written.get(names[key]) and (key != "out" or arguments.command == "report"):
+            _require_replaceable(names[key], path, None if is_document else key)
 
 
-def _inputs(arguments: argparse.Namespace) -> Iterator[str | Path | int]:
-    values = [getattr(arguments, key, None) or [] for key in _INPUTS.split()]
+def _require_replaceable(name: str, path: str, option: str | None) -> None:
+    """`option` says what will be written. `translate-file` has none, and looks for itself."""
+    file = storage.locate(path)
+    # A new file takes the old one's name, which only the folder's permissions would stop.
+    if not storage.is_remote(file) and not os.stat(file).st_mode & 0o222:
+        raise UserError(f"{name} is write-protected. Choose another name.")
+    if not (option and storage.patiently(file.exists)):
+        return
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES).strip()
+    is_record = head.startswith(b'{"source": ')
+    if option == "out":
+        is_foreign = b"t2t-jax report</title>" not in head
+    elif option == "dump":
+        is_foreign = not is_record
+    else:
+        is_json = file.suffix.lower() == ".json" and re.match(rb'(\xef\xbb\xbf)?[{\[]\s*["{]', head)
+        is_foreign = bool(_STRUCTURED.fullmatch(file.name) or (is_json and not is_record))
+    if head and is_foreign:
+        raise UserError(
+            f"{name} holds something that this command does not write. Choose another name."
+        )
+
+
+def _inputs(arguments: argparse.Namespace) -> Iterator[str | int]:
+    keys = {*_INPUTS.split()}
+    if arguments.command == "translate-file":  # It may update a catalogue, and looks for itself.
+        is_kept = not arguments.overwrite and re.search(r"\.(po|xlf|xliff)$", arguments.output)
+        keys -= {"input", "memory"} if is_kept else set()
+    values = [getattr(arguments, key, None) or [] for key in keys]
     if hasattr(arguments, "config"):
         from t2t_jax.cli.options import config_from  # It is slow to import.
 
         config = config_from(arguments)
         values += [config.vocab.type, config.data.files]
     for path in _paths(values):
-        yield from (path, *Path(path).parents)  # `corpus.zip/member` is read from the zip.
+        # `corpus.zip/member` is read from the zip.
+        yield from map(str, (path, *storage.locate(path).parents))
     if getattr(arguments, "input", "") in (None, "-"):
         yield 0
 
@@ -55,8 +93,10 @@ def _paths(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else [path for x in value for path in _paths(x)]
 
 
-def _identity(file: str | Path | int) -> tuple[int, int] | None:
-    """Of a regular file, by whatever name or descriptor it is given."""
+def _identity(file: str | int) -> tuple[int, int] | str | None:
+    """The same for every name or descriptor of one regular file, and None for anything else."""
+    if isinstance(file, str) and storage.is_remote(file):
+        return str(storage.locate(file))
     with suppress(OSError):
         status = os.stat(file if isinstance(file, int) else os.path.expanduser(file))
         if stat.S_ISREG(status.st_mode):

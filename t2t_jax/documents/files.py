@@ -18,6 +18,7 @@ FORMATS = {".po": "catalog", ".pot": "catalog", ".xlf": "xliff", ".xliff": "xlif
 FORMATS |= {".json": "messages", ".arb": "messages", ".srt": "subtitles", ".vtt": "subtitles"}
 FORMATS |= {".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html"}
 FORMATS |= {".docx": "word"}
+MERGED = "catalog", "xliff", "messages"  # Their adapters have an `update`.
 _MOST_CHARACTERS = 100_000_000
 
 
@@ -40,27 +41,52 @@ def format_of(path: PathLike) -> str | None:
     return FORMATS.get(Path(path).suffix.lower())
 
 
-def read(path: PathLike, langs: tuple[str, ...], encoding: str = "") -> Document:
-    """Refuses a damaged file. The document writes bytes: UTF-8, with the file's own line ends."""
-    name = format_of(path)
-    if name is None:
-        known = ", ".join(FORMATS)
-        raise UserError(f"{path} does not end in one of {known}. For text, use t2t translate.")
+def read(
+    path: PathLike, langs: tuple[str, ...], encoding: str = "", existing: PathLike | None = None
+) -> Document:
+    """Refuses a damaged file. The document writes bytes: UTF-8, with the file's own line ends.
+
+    `existing` is an earlier translation in one of the `MERGED` formats, whose work is kept.
+    """
+    name = require_format(path)
     adapter = require_extra(f"{__package__}.formats.{name}", "documents", f"Translating {path}")
     file = File(path, langs, suffix=Path(path).suffix.lower())
     if name == "word":
         return adapter.read(file)
+    declared = getattr(adapter, "DECLARED_ENCODING", "")
     file = file.with_encoding(encoding)
-    if hasattr(adapter, "DECLARED_ENCODING"):
-        file = file.as_declared(adapter.DECLARED_ENCODING)
-    text = _whole_text(file)
-    first_end = re.search(r"\r?\n", text) or re.search(r"\r", text)
-    end = first_end[0] if first_end else "\n"
-    document = adapter.read(file, text.replace("\r" if end == "\r" else "\r\n", "\n"))
+    file = file.as_declared(declared) if declared else file
+    text, end = _with_plain_line_ends(_whole_text(file))
+    document = adapter.read(file, text)
+    if existing is not None:
+        try:
+            # `encoding` is meant for the input, so here the file's own declaration comes first.
+            old = file._replace(path=existing, encoding="")
+            old = old.as_declared(declared) if declared else old
+            old = old.with_encoding(old.encoding or encoding)
+            old_text, end = _with_plain_line_ends(_whole_text(old))
+            document, file = adapter.update(file, text, old, old_text), old
+        except UserError as error:
+            advice = f"{existing} is left as it was. --overwrite would discard it and start anew."
+            raise UserError(f"{str(error).rstrip('.')}. {advice}") from None
     with file.open() as stream:  # Windows programs need the mark, but gettext refuses it.
         marks = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
         codec = "utf-8-sig" if stream.peek(3).startswith(marks) and name != "catalog" else "utf-8"
     return document._replace(write=lambda new: document.write(new).replace("\n", end).encode(codec))
+
+
+def require_format(path: PathLike) -> str:
+    if name := format_of(path):
+        return name
+    known = ", ".join(FORMATS)
+    raise UserError(f"{path} does not end in one of {known}. For text, use t2t translate.")
+
+
+def _with_plain_line_ends(text: str) -> tuple[str, str]:
+    """The text with `\\n` alone, and the line end that it had."""
+    first_end = re.search(r"\r?\n", text) or re.search(r"\r", text)
+    end = first_end[0] if first_end else "\n"
+    return text.replace("\r" if end == "\r" else "\r\n", "\n"), end
 
 
 def _whole_text(file: File) -> str:

@@ -35,6 +35,7 @@ class Document(NamedTuple):
     units: list[Unit]
     write: Callable[[list[Pieces]], Any]  # From a translation of each unit to text, or to bytes.
     kept: int = 0  # The translations that the file had already.
+    retired: int = 0  # Those of an existing output whose source is no longer in the input.
 
 
 def joined(pieces: Iterable[str | Code]) -> Pieces:

@@ -62,6 +62,42 @@ def test_an_input_is_never_replaced(here, line):
     assert support.tree_of(here) == before
 
 
+@pytest.mark.parametrize(
+    ("line", "content"),
+    [
+        ("translate run --input f --output de.po", 'msgid "a"\nmsgstr "b"\n'),
+        ("translate run --input f --json --output de.json", '{\n  "a": "b"\n}'),
+        ("score run --pairs f f --output my.tmx", "<tmx/>"),
+        ("prepare demo --dump other.tsv", "a\tb\n"),
+        ("plan demo --hardware h100 --program de.xlf", "<xliff/>"),
+        ("report run --out index.html", "<title>My site</title>"),
+    ],
+)
+def test_a_file_of_another_kind_is_not_replaced(here, cli, line, content):
+    (here / line.split()[-1]).write_text(content)
+    status, _, errors = cli(*line.split())
+    assert (status, "this command does not write" in errors) == (2, True), errors
+    assert (here / line.split()[-1]).read_text() == content
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "translate run --input f --output out.json",
+        "translate run --input f --json --output out.json",
+        "score run --pairs f f --json --output out.json",
+        "prepare demo --dump out.jsonl",
+        "report run --test f f --out out.html",
+    ],
+)
+def test_a_command_replaces_its_own_output_unless_it_is_write_protected(here, cli, line):
+    for _ in range(2):
+        status, _, errors = cli(*line.split())
+        assert status == 0, errors
+    (here / line.split()[-1]).chmod(0o444)
+    assert "is write-protected" in cli(*line.split())[2]
+
+
 def test_a_stream_is_added_to_and_a_full_one_is_named(here):
     shell("echo mine > g; t2t translate run --input f --output /dev/stdout >> g")
     shell("t2t translate run --input f --output /dev/fd/1 >> g")

@@ -42,7 +42,7 @@ def unruly(seed):
     return translate
 
 
-def run(path, model, langs=("en", "de"), encoding=""):
+def run(path, model, langs=("en", "de"), encoding="", existing=None):
     """The file's translation, with its warnings and the texts that the model got."""
     asked = []
 
@@ -50,9 +50,14 @@ def run(path, model, langs=("en", "de"), encoding=""):
         asked.extend(texts)
         return [SimpleNamespace(text=model(text), warnings=[]) for text in texts]
 
-    document = files.read(path, langs, encoding)
+    document = files.read(path, langs, encoding, existing)
     content, warnings = files.translate(document, function)
     text = content.decode(errors="replace")
     return SimpleNamespace(
-        content=content, text=text, warnings=warnings, asked=asked, kept=document.kept
+        content=content,
+        text=text,
+        warnings=warnings,
+        asked=asked,
+        kept=document.kept,
+        retired=document.retired,
     )

@@ -150,3 +150,28 @@ def test_a_catalogue_for_another_language_is_refused(translated):
     with pytest.raises(UserError, match="Give --langs"):
         translated("a.pot", TEMPLATE + PLURALS, langs=())
     assert "Language: de\\n" in translated("a.po", HEADER.replace("de_AT", "en") + PLURALS).text
+
+
+@pytest.mark.parametrize("start", ["", 'msgctxt "menu"\n', '#| msgid "Shut"\n', "#, c-format\n"])
+def test_the_first_entry_of_a_template_without_a_header_is_fuzzy_too(translated, start):
+    result = translated("a.pot", f'{start}msgid "Open"\nmsgstr ""\n\nmsgid "Close"\nmsgstr ""\n')
+    assert result.text.startswith('msgid ""\n')
+    assert [message.fuzzy for message in messages(result).values()] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("stated", "own"),
+    [("zh_TW", "zh"), ("zh_TW", "zh-Hans"), ("pt_PT", "pt-BR"), ("sr@latin", "sr")],
+)
+def test_a_catalogue_is_not_filled_in_another_script_or_variety(translated, stated, own):
+    with pytest.raises(UserError, match=f"is for the language {stated}"):
+        translated("a.po", HEADER.replace("de_AT", stated) + PLURALS, langs=("en", own))
+
+
+@pytest.mark.parametrize(
+    ("code", "name"), [("zh-Hant", "zh_TW"), ("zh-Hant-HK", "zh_HK"), ("sr-Latn", "sr@latin")]
+)
+def test_the_header_names_a_script_as_gettext_does(translated, code, name):
+    result = translated("a.pot", TEMPLATE + PLURALS, langs=("en", code))
+    assert f'"Language: {name}\\n"' in result.text
+    assert translated("b.po", result.content, langs=("en", code)).text == result.text

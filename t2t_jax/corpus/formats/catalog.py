@@ -5,12 +5,13 @@ import gettext
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from t2t_jax.corpus.formats import labels
 from t2t_jax.corpus.formats.base import File, Record, unit
 from t2t_jax.errors import UserError
-from t2t_jax.text.lines import MAX_CHARACTERS, too_long
+from t2t_jax.text.lines import MAX_CHARACTERS, is_damaged, too_long
 
 _MANY = 5  # Languages with several plurals have special forms for 0 and for 2 to 4.
 DECLARED_ENCODING = r'(?m)^[^#\n"]*".*charset= *([\w-]+)'
@@ -25,7 +26,7 @@ def records(file: File) -> Iterator[Record]:
     found = list(entries(file, file.lines()))
     header = next((str(entry.target) for _, entry in found if is_header(entry)), "")
     reverse = labels.is_reversed(file, None, language(header, file))
-    singular, plural = _plural_forms(header)
+    singular, plural = plural_forms(header)
     for line, entry in found:
         if is_header(entry):
             continue
@@ -53,14 +54,14 @@ def is_header(entry: Any) -> bool:
 def language(header: str, file: File) -> str:
     """The header should give a code, but some give a name, and templates give nothing."""
     if code := re.search(
-        r"(?m)^Language: *(?!ll_CC)([a-z]{2,3}\b|[a-z]{2,3}_\w+)(-[\w-]+)?", header
+        r"(?m)^Language: *(?!ll_CC)([a-z]{2,3}\b|[a-z]{2,3}_\w+)([-@][\w-]+)?", header
     ):
         return code[1] + (code[2] or "")
     name = re.search(r"(?m)^Language: *(.*)", header)
     return labels.languages_of([name[1]], file.langs)[0] if name else ""
 
 
-def _plural_forms(header: str) -> tuple[int, int]:
+def plural_forms(header: str) -> tuple[int, int]:
     """The numbers of the forms for one and for many. Without a valid rule, gettext uses 0 and 1."""
     rule = PLURAL_RULE.search(header)
     try:
@@ -109,9 +110,47 @@ def _tokens(file: File, lines: Iterable[str]) -> Iterator[tuple[int, str]]:
                 yield number, "".join(token[1].split()) + ' ""'
                 flags = []
             elif re.fullmatch(r'"(?:[^"\\]|\\.)*+"', token[0]):
-                yield number, _ESCAPE.sub(lambda escape: _character(escape, file), token[0])
+                yield number, _known_escapes(token[0], file)
             elif not token[0].startswith(("#", "domain")):
                 raise UserError(f"{file.path}, line {number:,} is not valid in a gettext file.")
+
+
+def field(keyword: str, text: str) -> str:
+    from translate.storage import pypo
+
+    return f"{keyword} " + ("\n".join(pypo.quoteforpo(text)) or '""')
+
+
+def unquoted(string: str, file: File) -> str:
+    from translate.storage import pypo
+
+    return pypo.unquotefrompo([_known_escapes(string, file)])
+
+
+def _escaped(text: str) -> str:
+    return text.replace('"', '\\"').replace("\n", "\\n")
+
+
+def _known_escapes(string: str, file: File) -> str:
+    return _ESCAPE.sub(lambda escape: _character(escape, file), string)
+
+
+def without_byte_escapes(text: str, file: File) -> str:
+    """Escaped bytes of an old encoding would be wrong in a file that becomes UTF-8."""
+
+    def resolved(escape: re.Match[str]) -> str:
+        character = _character(escape, file)
+        return escape[0] if character.isascii() or is_damaged(character) else _escaped(character)
+
+    def in_token(token: re.Match[str]) -> str:
+        has_strings = token[0].startswith(('"', "#~", "#|"))
+        return _ESCAPE.sub(resolved, token[0]) if has_strings else token[0]
+
+    if not file.encoding and (declared := re.search(DECLARED_ENCODING, text)):
+        with suppress(LookupError):  # A file that escapes all such bytes has passed for UTF-8.
+            name = codecs.lookup(declared[1]).name
+            file = file._replace(encoding="" if name.startswith("utf") else name)
+    return TOKEN.sub(in_token, text) if file.encoding else text
 
 
 def _character(escape: re.Match[str], file: File) -> str:

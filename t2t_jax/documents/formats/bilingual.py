@@ -2,7 +2,7 @@
 
 from t2t_jax.corpus.formats.base import File
 from t2t_jax.errors import UserError
-from t2t_jax.text.languages import primary
+from t2t_jax.text.languages import could_be_same, written_alike
 
 
 def target_language(file: File, stated: str, has_translations: bool) -> str:
@@ -12,12 +12,13 @@ def target_language(file: File, stated: str, has_translations: bool) -> str:
             raise UserError(f"Neither {file.path} nor the model names a language. Give --langs.")
         return stated
     source, target = file.langs
-    if stated and primary(stated) == primary(target):
+    if stated and written_alike(stated, target):
         return stated
     # Some projects label their template with the source language.
-    if stated and (primary(stated) != primary(source) or has_translations):
+    if stated and (not could_be_same(stated, source) or has_translations):
         raise UserError(
             f"{file.path} is for the language {stated}, but the model translates into {target}. "
-            "Use another model, or a file without translations and without that label."
+            "Use another model, or a file without translations and without that label. If the "
+            f"model does write {stated}, say so in data.langs of its config.yaml."
         )
     return target

@@ -12,19 +12,19 @@ from typing import Any
 
 from babel.core import UnknownLocaleError
 from babel.messages.plurals import get_plural
-from translate.storage import pypo
 
 from t2t_jax.corpus.formats import catalog
 from t2t_jax.corpus.formats.base import File
 from t2t_jax.documents.formats.bilingual import target_language
+from t2t_jax.documents.merging.catalog import merge
 from t2t_jax.documents.units import Document, Pieces, Unit, spliced, text_of
 from t2t_jax.errors import UserError
-from t2t_jax.text import placeholders
 
 DECLARED_ENCODING = catalog.DECLARED_ENCODING
 _NEW_HEADER = "MIME-Version: 1.0\nContent-Transfer-Encoding: 8bit\n"
 _FUZZY = "#, fuzzy\n"
 _MOST_FORMS = 20
+_SCRIPTS = {"Hans": "_CN", "Hant": "_TW", "Latn": "@latin", "Cyrl": "@cyrillic"}
 
 
 @dataclass
@@ -38,7 +38,21 @@ class _Place:
 
 
 def read(file: File, text: str) -> Document:
-    entries = list(catalog.entries(file, file.lines()))
+    return _document(file, catalog.without_byte_escapes(text, file))
+
+
+def update(file: File, text: str, existing: File, old_text: str) -> Document:
+    """The input's entries, with the translations and comments that `existing` has for them."""
+    text, old_text = map(catalog.without_byte_escapes, (text, old_text), (file, existing))
+    list(catalog.entries(existing, old_text.split("\n")))  # This refuses a damaged file.
+    merged, retired = merge(file, text, existing, old_text)
+    lines = [n for n, x in catalog.entries(file, text.split("\n")) if not catalog.is_header(x)]
+    return _document(existing, merged, lines)._replace(retired=retired)
+
+
+def _document(file: File, text: str, lines: list[int] | None = None) -> Document:
+    """`lines` are the places of the entries in the input, if `text` is not the input."""
+    entries = list(catalog.entries(file, text.split("\n")))
     places = _places(text)
     if not entries:
         raise UserError(f"{file.path} has no gettext entries.")
@@ -49,29 +63,28 @@ def read(file: File, text: str) -> Document:
 
     units: list[Unit] = []
     unfinished, numbers = [], _numbers(header)
-    for (line, entry), place in zip(entries, places, strict=True):
-        forms = _forms(entry)
-        if not all(forms) and entry.source:
-            sources = _sources(entry, numbers)
-            forms = [*forms, *[""] * len(sources)][: len(sources)]
-            units += [
-                Unit([s], f"line {line:,}") for s, x in zip(sources, forms, strict=True) if not x
-            ]
+    for index, ((line, entry), place) in enumerate(zip(entries, places, strict=True)):
+        sources, forms = _sources(entry, numbers), _forms(entry)
+        forms += [""] * (len(sources) - len(forms))
+        if entry.source and not all(forms[: len(sources)]):
+            where = f"line {lines[index] if lines else line:,}"
+            units += [Unit([s], where) for s, x in zip(sources, forms, strict=False) if not x]
+            # A form that the language does not have is a mistake, but one for its author to mend.
+            forms[len(sources) :] = filter(None, forms[len(sources) :])
             unfinished.append((entry, place, forms))
 
     def write(translations: list[Pieces]) -> str:
         new, edits = map(text_of, translations), []
-        if header_place is None:
-            edits.append((0, 0, f'msgid ""\n{_field("msgstr", header)}\n\n'))
-        elif header != old_header:
-            edits.append((header_place.start, header_place.end, _field("msgstr", header)))
+        if header_place and header != old_header:
+            edits.append((header_place.start, header_place.end, catalog.field("msgstr", header)))
         for entry, place, forms in unfinished:
             names = (f"msgstr[{i}]" if entry.hasplural() else "msgstr" for i in itertools.count())
-            fields = (_field(next(names), form or next(new)) for form in forms)
+            fields = (catalog.field(next(names), form or next(new)) for form in forms)
             edits.append((place.start, place.end, "\n".join(fields)))
             if not entry.isfuzzy():
                 edits.append((place.flags, place.flags, ", fuzzy" if place.has_flags else _FUZZY))
-        return spliced(text, edits)
+        start = "" if header_place else f'msgid ""\n{catalog.field("msgstr", header)}\n\n'
+        return start + spliced(text, edits)
 
     return Document(units, write, kept=len(entries) - len(unfinished))
 
@@ -101,21 +114,19 @@ def _forms(entry: Any) -> list[str]:
     return list(map(str, entry.target.strings if entry.hasplural() else [entry.target]))
 
 
-def _field(name: str, text: str) -> str:
-    return f"{name} " + ("\n".join(pypo.quoteforpo(text)) or '""')
-
-
 def _header(file: File, header: str, entries: list[Any]) -> str:
     """With the language, its plural forms and UTF-8, where the header does not have them yet."""
     stated = catalog.language(header, file)
-    language = target_language(file, stated, any(any(_forms(entry)) for entry in entries))
+    has_translations = any(any(_forms(entry)) for entry in entries)
+    language = target_language(file, stated, has_translations)
     fields = {}
     if not re.search(r"(?i)charset= *utf-8", header):
         fields["Content-Type"] = "text/plain; charset=UTF-8"
     if language != stated:
-        fields["Language"] = language.replace("-", "_")
+        fields["Language"] = _locale(language)
     needs_rule = "Plural-Forms:" in header or any(entry.hasplural() for entry in entries)
-    if needs_rule and (language != stated or not _numbers(header)):
+    # Translations were written for the file's own rule, so that stays.
+    if needs_rule and ((language != stated and not has_translations) or not _numbers(header)):
         try:
             fields["Plural-Forms"] = get_plural(language.replace("-", "_")).plural_forms
         except (UnknownLocaleError, ValueError):
@@ -128,6 +139,15 @@ def _header(file: File, header: str, entries: list[Any]) -> str:
         header, count = re.subn(rf"(?m)^{name}:.*", f"{name}: {value}", header)
         header = header if count else f"{header.rstrip()}\n{name}: {value}\n"
     return header
+
+
+def _locale(language: str) -> str:
+    """gettext has no scripts. It tells Chinese by the region, and others by a modifier."""
+    name, *subtags = re.split("[-_]", language)
+    script = next((subtag for subtag in subtags if subtag in _SCRIPTS), "")
+    subtags = [subtag for subtag in subtags if subtag != script]
+    spelling = _SCRIPTS.get(script, "")
+    return "_".join([name, *subtags]) + ("" if subtags and name == "zh" else spelling)
 
 
 def _numbers(header: str) -> list[list[int]]:
@@ -148,7 +168,7 @@ def _sources(entry: Any, numbers: list[list[int]]) -> list[str]:
         return [str(entry.source)]
     singular, plural = map(str, entry.source.strings)
     # Russian uses its singular for 21 too, so "One file" will not do there, but "%d file" will.
-    has_count = len(placeholders.spans(singular)) >= len(placeholders.spans(plural))
+    has_count = not catalog.has_more_arguments(plural, singular)
     return [
         singular if 1 in own and (own[-1] == 1 or (has_count and len(numbers) > 1)) else plural
         for own in numbers

@@ -6,50 +6,108 @@ The new strings are spliced into the text, so that layout, numbers and repeated 
 import bisect
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from babel.core import Locale, UnknownLocaleError
 
 from t2t_jax.corpus.formats.base import File
+from t2t_jax.documents.formats.bilingual import target_language
+from t2t_jax.documents.merging.messages import Keys, Node, is_blank, merge, parsed
 from t2t_jax.documents.units import Document, Pieces, Unit, line_starts, spliced, text_of
 from t2t_jax.errors import UserError
+from t2t_jax.progress import log
 from t2t_jax.text import icu
 from t2t_jax.text.languages import primary
 from t2t_jax.text.lines import is_damaged
 
-_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*+:)?')
 _TEXT_KEYS = {"message", "defaultMessage"}
 _NOTE_KEYS = {"description", "placeholders", "id", "meaning", "file", "start", "end", "line", "col"}
-
-
-class _Object(list[tuple[str, Any]]):
-    """An object's keys and values. Unlike a dict, it keeps a key that is repeated."""
+_LOCALE = ("@@locale",)
+_ARGUMENT = re.compile(r"\{\s*([\w.]+)\s*[,}]|%\(?(\w+)[)$]|(%[sd@])")
 
 
 def read(file: File, text: str) -> Document:
+    root = _parsed(file, text)
+    return _document(file, text, root, _places(text, root))
+
+
+def update(file: File, text: str, existing: File, old_text: str) -> Document:
+    """The text of `existing`, in which the input's messages that it lacks are to be translated."""
+    root, old = _parsed(file, text), _parsed(existing, old_text)
+    places, sources = _places(text, root), {keys: x.value for keys, x in root.strings()}
+    values = {keys: x.value for keys, x in old.strings() if not is_blank(x.value)}
+    if all(values.get(keys, "") == sources[keys] for keys in places if not is_blank(sources[keys])):
+        values = {k: x for k, x in values.items() if k not in places}  # It is a copy of the input.
+    kept = [keys for keys in places if keys in values]
+    if file.langs:
+        stated = str(values.get(_LOCALE, ""))
+        differs = any(values[keys] != sources[keys] for keys in kept)
+        langs = file.langs[0], target_language(existing, stated, differs)
+        existing = existing._replace(langs=langs)
+    merged = merge(text, old_text, str(existing.path))
+    _warn_of_doubts(existing, {keys: (str(sources[keys]), str(values[keys])) for keys in kept})
+    gaps = {keys: place for keys, place in places.items() if keys not in values}
+    retired = sum(keys in values and keys not in sources for keys in _places(old_text, old))
+    document = _document(existing, merged, parsed(merged), gaps)
+    return document._replace(kept=len(kept), retired=retired)
+
+
+def _warn_of_doubts(file: File, kept: dict[Keys, tuple[str, str]]) -> None:
+    """JSON does not record what a value was translated from, so only these signs show."""
+
+    def arguments(message: str) -> set[Any]:
+        return {*_ARGUMENT.findall(message)}
+
+    doubts = {
+        "are the same as their source": lambda old, new: old == new and len(old.split()) > 1,
+        "have other placeholders than their source": lambda old, new: (
+            not icu.choices(old) and arguments(old) != arguments(new)
+        ),
+    }
+    for problem, applies in doubts.items():
+        if found := [".".join(keys) for keys, sides in kept.items() if applies(*sides)]:
+            log.warning(
+                f"{file.path}: {len(found):,} values {problem}: {', '.join(found[:10])[:300]}. "
+                'They are kept. Make one "" to have it translated.'
+            )
+
+
+def _parsed(file: File, text: str) -> Node:
     try:
-        root = json.loads(text, object_pairs_hook=_Object, parse_int=float)
-        paths = list(_paths(root, ()))
+        json.loads(text, parse_int=float)
+        root = parsed(text)
+        damaged = [node for _, node in root.strings() if is_damaged(str(node.value))]
     except json.JSONDecodeError as error:
         place = f"{file.path}, line {error.lineno:,}"
         raise UserError(f"{place} is not valid JSON: {error.msg}.") from None
     except RecursionError:
         raise UserError(f"{file.path} is nested too deeply for a message file.") from None
-    strings = [found for found in _STRING.finditer(text) if not found[2]]
-    has_notes, starts = _has_notes(root), line_starts(text)
-    units, spans, edits = [], [], []
-    for path, found in zip(paths, strings, strict=True):
-        place, value = f"line {bisect.bisect(starts, found.start()):,}", json.loads(found[1])
-        if is_damaged(value):
-            raise UserError(f"{file.path}, {place} holds a lone surrogate, which is not text.")
-        if path == ("@@locale",) and file.langs:
-            edits.append((*found.span(), json.dumps(file.langs[1].replace("-", "_"))))
+    if damaged:
+        line = text.count("\n", 0, damaged[0].start) + 1
+        raise UserError(f"{file.path}, line {line:,} holds a lone surrogate, which is not text.")
+    return root
+
+
+def _places(text: str, root: Node) -> dict[Keys, str]:
+    """The line of each string that is a message, and not a note for the translator."""
+    has_notes, starts, places = _has_notes(root), line_starts(text), {}
+    for keys, node in root.strings():
         # ARB and MediaWiki keep notes under keys that start with @.
-        is_note = any(key.startswith("@") or key == "$schema" for key in path[:1])
-        if not (is_note or (has_notes and not _TEXT_KEYS & {*path[1:2]})):
-            units.append(Unit([value], place))
-            spans.append(found.span())
+        is_note = any(key.startswith("@") or key == "$schema" for key in keys[:1])
+        if not (is_note or (has_notes and not _TEXT_KEYS & {*keys[1:2]})):
+            places[keys] = f"line {bisect.bisect(starts, node.start):,}"
+    return places
+
+
+def _document(file: File, text: str, root: Node, places: dict[Keys, str]) -> Document:
+    """Of the strings in `text`, those that have a place are translated."""
+    units, spans, edits = [], [], []
+    for keys, node in root.strings():
+        if keys == _LOCALE and file.langs:
+            edits.append((node.start, node.end, json.dumps(file.langs[1].replace("-", "_"))))
+        elif keys in places:
+            units.append(Unit([str(node.value)], places[keys]))
+            spans.append((node.start, node.end))
     further_forms = _further_forms(*file.langs) if file.langs else []
 
     def write(translations: list[Pieces]) -> str:
@@ -95,21 +153,7 @@ def _with_forms(message: str, forms: list[str]) -> str:
     return spliced(message, edits)
 
 
-def _paths(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """The keys that lead to each string, in the file's order. An array's items have the key ""."""
-    if isinstance(value, str):
-        yield path
-    elif isinstance(value, list):
-        for key, child in value if isinstance(value, _Object) else (("", x) for x in value):
-            yield from _paths(child, (*path, key))
-
-
-def _has_notes(root: Any) -> bool:
+def _has_notes(root: Node) -> bool:
     """Whether every message is an object that holds its text beside notes for the translator."""
-    messages = [value for _, value in root] if isinstance(root, _Object) else root
-    return isinstance(messages, list) and all(
-        isinstance(each, _Object)
-        and len(own := dict(each).keys() - _NOTE_KEYS) == 1
-        and own < _TEXT_KEYS
-        for each in messages
-    )
+    each = ({child.key for child in message.children} - _NOTE_KEYS for message in root.children)
+    return bool(root.children) and all(len(own) == 1 and own < _TEXT_KEYS for own in each)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
+from t2t_jax import storage
 from t2t_jax.corpus.formats.base import File
 from t2t_jax.corpus.formats.inline import Element, name
 from t2t_jax.documents.units import Code, Document, Pieces, Role, Unit, has_words, joined
@@ -86,8 +87,11 @@ def read(file: File) -> Document:
 
 
 def _members(file: File) -> dict[str, bytes]:
+    is_remote = storage.is_remote(file.path)
+    if not (path := storage.cached_file(file.path) if is_remote else storage.locate(file.path)):
+        raise UserError(f"{file.path} does not exist.")
     try:
-        with zipfile.ZipFile(os.path.expanduser(file.path)) as archive:
+        with zipfile.ZipFile(os.fspath(path)) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
                 raise UserError(f"{file.path} unpacks to more than 1 GB, the limit.")
             return {member: archive.read(member) for member in archive.namelist()}

@@ -5,19 +5,21 @@ They are edited with lxml. Translate Toolkit's classes lose inline codes and ign
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from lxml import etree
 
 from t2t_jax.corpus.formats.base import File
 from t2t_jax.corpus.formats.inline import Element, name
 from t2t_jax.documents.formats.bilingual import target_language
+from t2t_jax.documents.merging.xliff import is_translated, merge
 from t2t_jax.documents.units import Code, Document, Pieces, Role, Unit
 from t2t_jax.errors import UserError
 from t2t_jax.progress import log
-from t2t_jax.text.languages import primary
+from t2t_jax.text import language_groups
 
 DECLARED_ENCODING = r"^\s*<\?xml[^>]*encoding=[\"']([\w-]+)"
+_DECLARATION = re.compile(r"\s*<\?xml\s.*?\?>", re.DOTALL)
 _XML = "{http://www.w3.org/XML/1998/namespace}"
 _REVIEW = "needs-review-translation"
 _UNTRANSLATED = {"new", "needs-translation", "initial"}
@@ -27,11 +29,33 @@ _ROLES |= {"sm": "open", "ept": "close", "ex": "close", "ec": "close", "em": "cl
 
 
 def read(file: File, text: str) -> Document:
-    declaration = re.match(r"\s*<\?xml\s.*?\?>", text, re.DOTALL)
-    root = _parsed(file, text, declaration[0] if declaration else "")
-    is_two = root.get("version", "1").startswith("2")
+    root = _parsed(file, text)
+    for element, (key, _) in _labelled(root):
+        source = element.get(key)
+        if file.langs and source and not language_groups.reads(file.langs[0], source):
+            log.warning(f"{file.path} says it is in {source}, but the model reads {file.langs[0]}.")
+    return _document(file, root, text, lambda source: f"line {source.sourceline:,}")
+
+
+def update(file: File, text: str, existing: File, old_text: str) -> Document:
+    """The input's units, with the translations and notes that `existing` has for them."""
+    root, old = _parsed(file, text), _parsed(existing, old_text)
+    if _is_two(root) != _is_two(old):
+        raise UserError(f"{existing.path} and {file.path} have different versions of XLIFF.")
+    _label(existing, old, is_translated(old))
+    for element, (_, key) in _labelled(root):  # The existing file may name a region.
+        element.set(key, next((x.get(key) for x, _ in _labelled(old)), element.get(key, "")))
+    retired = merge(root, old, _mark_for_review)
+
+    def place(source: Element) -> str:
+        return f"unit {next(source.iterancestors('{*}trans-unit', '{*}unit')).get('id', '')}"
+
+    return _document(existing, root, text, place)._replace(retired=retired)
+
+
+def _document(file: File, root: Element, text: str, place: Callable[[Element], str]) -> Document:
     gaps, kept = [], 0  # A gap is a source, the element for its translation, and the whole target.
-    for holder in root.iter("{*}segment" if is_two else "{*}trans-unit"):
+    for holder in root.iter("{*}segment" if _is_two(root) else "{*}trans-unit"):
         if holder.find("{*}source") is None:
             raise UserError(f"{file.path}, line {holder.sourceline:,} has a unit without a source.")
         stated = (each.get("translate") for each in (holder, *holder.iterancestors()))
@@ -39,31 +63,48 @@ def read(file: File, text: str) -> Document:
             own = list(_gaps(holder))
             gaps += own
             kept += not own and _has_content(holder.find("{*}target"))
-    for element in [root] if is_two else root.findall("{*}file"):
-        keys = ("srcLang", "trgLang") if is_two else ("source-language", "target-language")
-        source, target = (element.get(key, "") for key in keys)
-        if file.langs and source and primary(source) != primary(file.langs[0]):
-            log.warning(f"{file.path} says it is in {source}, but the model reads {file.langs[0]}.")
-        if (language := target_language(file, target, kept > 0)) != target:
-            element.set(keys[1], language.replace("_", "-"))
-    units = [Unit(_pieces(source), f"line {source.sourceline:,}") for source, _, _ in gaps]
+    _label(file, root, kept > 0)
+    units = [Unit(_pieces(source), place(source)) for source, _, _ in gaps]
 
     def write(translations: list[Pieces]) -> str:
         for (_, element, target), pieces in zip(gaps, translations, strict=True):
             _fill(element, pieces)
-            if is_two:  # XLIFF 2 has no such state, and leaves finer ones to each tool.
-                target.getparent().attrib.update(
-                    {"state": "translated", "subState": f"t2t:{_REVIEW}"}
-                )
-            else:
-                target.set("state", _REVIEW)
-        start = '<?xml version="1.0" encoding="UTF-8"?>\n' if declaration else ""
+            _mark_for_review(target)
+        start = '<?xml version="1.0" encoding="UTF-8"?>\n' if _DECLARATION.match(text) else ""
         return start + etree.tostring(root.getroottree(), encoding="unicode") + "\n"
 
     return Document(units, write, kept)
 
 
-def _parsed(file: File, text: str, declaration: str) -> Element:
+def _is_two(root: Element) -> bool:
+    return root.get("version", "1").startswith("2")
+
+
+def _labelled(root: Element) -> list[tuple[Element, tuple[str, str]]]:
+    """The elements that name the languages, and the two attributes that they use."""
+    if _is_two(root):
+        return [(root, ("srcLang", "trgLang"))]
+    return [(file, ("source-language", "target-language")) for file in root.findall("{*}file")]
+
+
+def _label(file: File, root: Element, has_translations: bool) -> None:
+    for element, (_, key) in _labelled(root):
+        stated = element.get(key, "")
+        if (language := target_language(file, stated, has_translations)) != stated:
+            element.set(key, language.replace("_", "-"))
+
+
+def _mark_for_review(target: Element) -> None:
+    holder = target.getparent()
+    if name(holder) == "segment":  # XLIFF 2 has no such state, and leaves finer ones to each tool.
+        holder.attrib.update({"state": "translated", "subState": f"t2t:{_REVIEW}"})
+    else:
+        target.set("state", _REVIEW)
+        holder.attrib.pop("approved", None)
+
+
+def _parsed(file: File, text: str) -> Element:
+    declaration = found[0] if (found := _DECLARATION.match(text)) else ""
     parser = etree.XMLParser(resolve_entities="internal", strip_cdata=False)
     try:  # The declaration may name an encoding that the text no longer has.
         root = etree.fromstring("\n" * declaration.count("\n") + text[len(declaration) :], parser)

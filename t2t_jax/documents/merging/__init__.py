@@ -1,0 +1,1 @@
+"""Carries the translations and comments of an existing output over to a newer input."""

@@ -1,0 +1,223 @@
+"""Merges a translated XLIFF file with a newer source, whose structure and order it gets.
+
+XLIFF has no obsolete units, so a translated unit that the source lacks moves to its group's end.
+"""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from lxml import etree
+
+from t2t_jax.corpus.formats.inline import Element, name
+
+_UNITS = "trans-unit", "unit", "bin-unit"
+_CONTAINERS = "file", "header", "body", "group", "notes"
+# These hold the source or its translation, and so are never taken from another version of it.
+_CONTENT = {"source", "seg-source", "target", "segment", "ignorable", "originalData"}
+_CONTENT |= {"skl", "skeleton", "bin-source", "bin-target"}
+_AFTER_NOTES = "file", "body", "group", *_UNITS, "originalData", "segment", "ignorable"
+
+
+def merge(new: Element, old: Element, mark_for_review: Callable[[Element], None]) -> int:
+    """Moves what `old` holds into `new`. Returns how many translated units `new` did not have."""
+    for element in old.iter(f"{{{etree.QName(old).namespace or ''}}}*"):
+        element.tag = etree.QName(etree.QName(new).namespace, name(element)).text
+    files = {file: _counterpart(file, new) for file in old.findall("{*}file")}
+
+    def identity(unit: Element) -> tuple[Any, str | None]:
+        file = next(unit.iterancestors("{*}file"), None)
+        return files.get(file, file), unit.get("id")
+
+    wanted, left = _units(new), dict.fromkeys(_units(old))
+    same = _matched(wanted, left, lambda unit: (identity(unit), _wording(unit)))
+    wanted = [unit for unit in wanted if unit not in same]
+    # Many tools number the units, so that a new paragraph gives all later ones another id.
+    moved = _matched(wanted, left, _wording, only_translated=True)
+    changed = _matched(wanted, left, identity)
+    for unit, earlier in changed.items():
+        _drop_stale_locations(earlier, unit)
+        _carry(earlier, unit)
+        _remember(earlier, unit)
+        earlier.getparent().remove(earlier)
+    for unit, earlier in (same | moved).items():
+        _take_over(earlier, unit)
+        for target in _targets(earlier) if unit in moved else ():
+            mark_for_review(target)
+    for unit in left:
+        if not (is_translated(unit) or unit.find(".//{*}note") is not None):
+            unit.getparent().remove(unit)
+    _carry(old, new, files)
+    around = {comment.text for comment in new.xpath("/comment()")}
+    for comment in old.xpath("/comment()"):
+        if comment.text not in around:
+            new.addprevious(comment)
+    return sum(map(is_translated, left))
+
+
+def is_translated(element: Element) -> bool:
+    return any(True for _ in _targets(element))
+
+
+def _units(root: Element) -> list[Element]:
+    return list(root.iter(*(f"{{*}}{unit}" for unit in _UNITS)))
+
+
+def _targets(element: Element) -> Iterator[Element]:
+    for target in element.iter("{*}target", "{*}bin-target"):
+        is_filled = len(target) or (target.text or "").strip()
+        if is_filled and name(target.getparent()) in ("trans-unit", "segment", "bin-unit"):
+            yield target
+
+
+def _matched(
+    wanted: list[Element],
+    left: dict[Element, None],
+    key: Callable[[Element], Any],
+    only_translated: bool = False,
+) -> dict[Element, Element]:
+    """For each wanted unit, an old one with the same key. That one is taken out of `left`."""
+    waiting = defaultdict(list)
+    for unit in sorted(left, key=lambda unit: not is_translated(unit)):
+        if is_translated(unit) or not only_translated:
+            waiting[key(unit)].append(unit)
+    found = {unit: own.pop(0) for unit in wanted if (own := waiting[key(unit)])}
+    for unit in found.values():
+        del left[unit]
+    return found
+
+
+def _wording(unit: Element) -> str:
+    """The source and its codes, however a translator's tool has segmented or indented it."""
+    data = {each.get("id"): each.text for each in unit.iterfind("{*}originalData/{*}data")}
+
+    def spelled(element: Element) -> str:
+        text = element.text or ""
+        for child in element:
+            if isinstance(child.tag, str):
+                is_code = name(child) not in ("mrk", "sm", "em")
+                code = f"\0{name(child)} {child.get('id')} {data.get(child.get('dataRef'))}\0"
+                text += code * is_code + spelled(child) + "\0" * is_code
+            text += child.tail or ""
+        return text
+
+    holders = unit.iterchildren("{*}segment", "{*}ignorable") if name(unit) == "unit" else [unit]
+    return " ".join("".join(spelled(x) for y in holders for x in y.findall("{*}source")).split())
+
+
+def _take_over(old: Element, new: Element) -> None:
+    """For units with the same source. The old one counts, unless only the new one is translated."""
+    _drop_stale_locations(old, new)
+    known = {comment.text for comment in _comments_above(new)}
+    for comment in _comments_above(old)[::-1]:
+        if comment.text not in known:
+            _insert(new.getparent(), comment, before=new)
+    if is_translated(new) and not is_translated(old):
+        _carry(old, new)
+        old.getparent().remove(old)
+        return
+    _carry(new, old)
+    review = {"approved", "phase-name"}
+    old.attrib.update({key: value for key, value in new.items() if key not in review})
+    old.tail = new.tail
+    new.getparent().replace(new, old)
+
+
+def _comments_above(unit: Element) -> list[Element]:
+    above = []
+    while (unit := unit.getprevious()) is not None and unit.tag is etree.Comment:
+        above.append(unit)
+    return above
+
+
+def _drop_stale_locations(old: Element, new: Element) -> None:
+    """Line numbers in the program's files change all the time, and are nobody's comment."""
+    path = ".//*[@purpose='location' or @category='location']"
+    current = set(map(_signature, new.xpath(path)))
+    for location in old.xpath(path) if current else ():
+        if _signature(location) not in current:
+            if (before := location.getprevious()) is not None:
+                before.tail = location.tail
+            location.getparent().remove(location)
+
+
+def _remember(old: Element, new: Element) -> None:
+    """Keeps the translation of a source that has changed, where the reviewer sees it."""
+    space = new.tag.removesuffix(name(new))
+    for target in list(_targets(old)):
+        source = target.getparent().find("{*}source")
+        if name(new) == "trans-unit":
+            kept = new.makeelement(f"{space}alt-trans", alttranstype="previous-version")
+            kept.extend(copy.deepcopy(side) for side in (source, target) if side is not None)
+            for side in kept:
+                side.tail = None
+            _insert(new, kept)
+        elif name(new) == "unit":
+            holder = new.makeelement(new.tag)
+            notes = etree.SubElement(holder, f"{space}notes")
+            note = etree.SubElement(notes, f"{space}note", category="t2t:previous-version")
+            note.text = " → ".join("".join(side.itertext()) for side in (source, target))
+            _carry(holder, new)
+
+
+def _carry(origin: Element, into: Element, files: dict[Element, Any] | None = None) -> None:
+    """Adds the notes, comments, extensions and remaining units that `into` lacks."""
+    if _kind(origin) not in _UNITS:
+        into.attrib.update({key: value for key, value in origin.items() if key not in into.attrib})
+    present = {_signature(x) for x in into if _kind(x) not in (*_CONTAINERS, *_UNITS, *_CONTENT)}
+    pairs = {x: (files or {}).get(x, _counterpart(x, into)) for x in origin}
+    for child, counterpart in pairs.items():
+        kind = _kind(child)
+        if counterpart is not None:
+            _carry(child, counterpart)
+        elif kind in ("file", "group", *_UNITS):
+            if kind in _UNITS or _units(child) or child.find(".//{*}note") is not None:
+                _insert(into, child)
+        elif kind not in _CONTENT and _signature(child) not in present:
+            if kind == "note" and child.get("id") in {x.get("id", "") for x in into.findall("*")}:
+                del child.attrib["id"]
+            _insert(into, child, before=_successor(kind, into))
+
+
+def _successor(kind: str, parent: Element) -> Element | None:
+    """The child that an element of this kind must come before, by the schema."""
+    if kind == "phase-group":
+        return next((child for child in parent if _kind(child) != "skl"), None)
+    return next((child for child in parent if _kind(child) in ("notes", *_AFTER_NOTES)), None)
+
+
+def _counterpart(container: Element, parent: Element) -> Element | None:
+    """The file, group or other container in `parent` that stands for this one."""
+    if _kind(container) not in _CONTAINERS:
+        return None
+    own, others = container.getparent().findall(container.tag), parent.findall(container.tag)
+    if len(own) == len(others) == 1 and name(container) != "group":
+        return others[0]
+    label = next((key for key in ("original", "id", "resname") if container.get(key)), "id")
+    own, others = ([x for x in y if x.get(label) == container.get(label)] for y in (own, others))
+    return dict(zip(own, others, strict=False)).get(container)
+
+
+def _insert(parent: Element, child: Element, before: Element | None = None) -> None:
+    """Adds the child on a line of its own, if its siblings have theirs."""
+    indent = parent.text if len(parent) and (parent.text or "").isspace() else None
+    if before is not None:
+        child.tail = indent
+        before.addprevious(child)
+    else:
+        child.tail = None
+        if len(parent):
+            child.tail, parent[-1].tail = parent[-1].tail, indent
+        parent.append(child)
+
+
+def _kind(element: Element) -> str:
+    return name(element) if isinstance(element.tag, str) else "comment"
+
+
+def _signature(element: Element) -> tuple[Any, ...]:
+    """The same for two notes that differ only in their ids or their indentation."""
+    attributes = sorted(item for item in element.items() if item[0] != "id")
+    children = map(_signature, element)
+    return _kind(element), *attributes, " ".join((element.text or "").split()), *children

@@ -1,0 +1,115 @@
+"""From a file and a translator to the translated file, for the command and for Python."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from t2t_jax import storage
+from t2t_jax.config import Langs
+from t2t_jax.documents import files, replacing
+from t2t_jax.errors import TransientError, UserError
+from t2t_jax.progress import Progress
+from t2t_jax.storage import PathLike
+from t2t_jax.text import language_groups, languages
+from t2t_jax.translation.directions import require_source
+from t2t_jax.translation.hypothesis import Hypothesis
+from t2t_jax.translation.translator import Translator
+
+_TEXTS_AT_ONCE = 512
+
+
+class Summary(NamedTuple):
+    translated: int  # The different segments that got a translation.
+    from_memory: int  # Those of them that the memory had.
+    kept: int  # The translations that were there already.
+    retired: int  # Further ones that stay in the output, though the input no longer has them.
+    warnings: list[tuple[str, str]]  # The place in the input, and what to check there.
+
+
+def translate_file(
+    translator: Translator,
+    source: PathLike,
+    output: PathLike,
+    *,
+    overwrite: bool = False,
+    to: str | None = None,
+    from_: str | None = None,
+    langs: Sequence[str] | None = None,
+    encoding: str = "",
+    **decode: Any,
+) -> Summary:
+    """Keeps the translations that a gettext, XLIFF or JSON output has, and copies any other."""
+    require_sensible(source, output, overwrite)
+    translator = translator.with_languages(to, from_)
+    require_source(translator.config.data.langs, translator.languages)
+    codes = _codes(translator.config.data.langs, tuple(langs or ()), from_, to)
+    found: list[Hypothesis] = []
+
+    def translate(texts: list[str]) -> list[Hypothesis]:
+        with Progress("Translating", len(texts), "segments") as progress:
+            for start in range(0, len(texts), _TEXTS_AT_ONCE):
+                block = texts[start : start + _TEXTS_AT_ONCE]
+                found.extend(best for best, *_ in translator.hypotheses(block, **decode))
+                progress.advance(len(block))
+        return found
+
+    before = b"" if overwrite else replacing.content_of(output)
+    can_merge = files.format_of(output) in files.MERGED
+    existing = output if before and can_merge and not _is_same(source, output) else None
+    document = files.read(source, codes, encoding, existing)
+    document = files.with_whole_units(document, translator.remembers)
+    with nullcontext(sys.stdout.buffer) if output == "-" else storage.new_file(output) as writer:
+        content, warnings = files.translate(document, translate)
+        now = b"" if overwrite else replacing.content_of(output)
+        if can_merge and now != before:
+            raise TransientError(
+                f"{output} changed during the translation, so it is left as it is."
+            )
+        if not can_merge and now not in (b"", content):
+            replacing.back_up(output, now)
+        writer.write(content)
+    if not can_merge:
+        replacing.note_as_ours(output, content)
+    remembered = sum(each.from_memory for each in found)
+    return Summary(len(found), remembered, document.kept, document.retired, warnings)
+
+
+def require_sensible(source: PathLike, output: PathLike, overwrite: bool) -> None:
+    """Refuses an output that would destroy the input or a template. It needs no model."""
+    kind = files.require_format(source)
+    if files.format_of(output) not in (None, kind):
+        raise UserError(f"{output} would get the format of {source}. Give it the same ending.")
+    is_template = Path(output).suffix.lower() == ".pot"
+    if _is_same(source, output):
+        # Only these two formats hold the source beside its translation.
+        if files.format_of(output) not in ("catalog", "xliff") or is_template:
+            raise UserError(f"{output} is the input file. Choose another name.")
+        if overwrite:
+            raise UserError(f"{output} is the input file, so --overwrite cannot discard it.")
+    elif is_template and not overwrite and replacing.content_of(output):
+        raise UserError(
+            f"{output} is a template. Name the input first and then a .po file, or add --overwrite."
+        )
+
+
+def _is_same(source: PathLike, output: PathLike) -> bool:
+    with suppress(OSError):  # On a Mac, two names that differ in their case are one file.
+        return os.path.samefile(storage.locate(source), storage.locate(output))
+    return replacing.full_name(source) == replacing.full_name(output)
+
+
+def _codes(own: Langs, given: Langs, from_: str | None, to: str | None) -> Langs:
+    """The languages as the file names them. `given` may add a region to the model's `own`."""
+    if len(given) not in (0, 2):
+        raise UserError("langs takes two language codes, source first.")
+    if not own:
+        return given
+    source, target = given or (from_, to)
+    if given:
+        reads = source == from_ or language_groups.reads(own[0], given[0])
+        if not (reads and (target == to or languages.matches(given[1], own[1:]))):
+            raise UserError(f"--langs is {' '.join(given)}, but the model is for {' '.join(own)}.")
+    return languages.label(source, own[0]), languages.label(target, own[1])
