@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from t2t_jax.server.directions import name_of
 from t2t_jax.server.fields import Fields, checked, require_token
 from t2t_jax.server.refusals import Refusal
+from t2t_jax.server.routing import translated
 from t2t_jax.server.service import Service
 
 # To ignore one of these would give a translation that the client has ruled out.
@@ -40,12 +41,12 @@ async def translate(service: Service, request: Request, fields: Fields) -> Field
     if str(fields.get("split_sentences", "1")) != "1":
         ignored.append("split_sentences")
     texts = [question.text] if isinstance(question.text, str) else question.text
-    direction = service.directions.choose(question.source_lang, question.target_lang, texts)
-    source, translations = _source_code(direction.language), []
-    for text, result in zip(texts, await service.translate(request, direction, texts), strict=True):
+    found = await translated(service, request, question.source_lang, question.target_lang, texts)
+    translations = []
+    for text, direction, result in zip(texts, *found, strict=True):
         # Nothing is billed, but DeepL's own client fails without that count.
         one = {
-            "detected_source_language": source,
+            "detected_source_language": _source_code(direction.language),
             "text": result.text,
             "billed_characters": len(text),
         }

@@ -16,6 +16,7 @@ from t2t_jax.text.languages import identity, matches, primary, readers, standard
 from t2t_jax.translation.directions import Offer
 
 _CHARACTERS_TO_IDENTIFY = 2000
+_SHORTEST, _SURE = 20, 90.0  # In characters and in percent, for a text to be detected by itself.
 _MOST_LISTED = 200  # With more directions, only the languages are listed.
 
 
@@ -25,6 +26,7 @@ class Direction(NamedTuple):
     target: str
     language: str  # The standard code of the text's language.
     confidence: float = 100.0  # In percent, among the languages that the request could be in.
+    is_detected: bool = False
 
 
 class Directions:
@@ -73,7 +75,14 @@ class Directions:
             names = ", ".join(dict.fromkeys(map(standard, targets)))
             raise Refusal(422, f"Name the target language: {names}.")
         share = max(odds.values()) / (sum(odds.values()) or 1)
-        return best._replace(confidence=round(100 * share, 1))
+        return best._replace(confidence=round(100 * share, 1), is_detected=len(odds) > 1)
+
+    def of_each(
+        self, whole: Direction, target: str | None, texts: Sequence[str]
+    ) -> list[Direction]:
+        """A text that is too short to show its own language takes that of the `whole` request."""
+        alone = (self.choose(None, target, [x]) if len(x) >= _SHORTEST else whole for x in texts)
+        return [own if own.confidence >= _SURE else whole for own in alone]
 
     def _detect(self, texts: Sequence[str]) -> dict[str, float]:
         odds: dict[str, float] = {}

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from t2t_jax.server.directions import Directions, name_of
 from t2t_jax.server.fields import Fields, checked, require_token
+from t2t_jax.server.routing import translated
 from t2t_jax.server.service import Service
 
 
@@ -30,12 +31,14 @@ async def translate(service: Service, request: Request, fields: Fields) -> Field
     require_token(service.token, request, fields.get("api_key"))
     question = checked(LibreTranslateQuestion, fields, "Send q, source and target, in UTF-8.")
     texts = [question.q] if isinstance(question.q, str) else question.q
-    direction = service.directions.choose(question.source, question.target, texts)
-    results = await service.translate(request, direction, texts)
+    directions, results = await translated(
+        service, request, question.source, question.target, texts
+    )
     answer: Fields = {"translatedText": [result.text for result in results]}
     if question.source == "auto":
-        detected = {"language": direction.language, "confidence": direction.confidence}
-        answer["detectedLanguage"] = [detected] * len(texts)
+        answer["detectedLanguage"] = [
+            {"language": x.language, "confidence": x.confidence} for x in directions
+        ]
     if question.alternatives:
         answer["alternatives"] = [[]] * len(texts)
     if any(result.warnings for result in results):

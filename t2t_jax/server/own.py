@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from t2t_jax.server.fields import Fields, checked, require_token
 from t2t_jax.server.refusals import Refusal
+from t2t_jax.server.routing import translated
 from t2t_jax.server.service import Service
 
 _MOST_MAPS = 8
@@ -35,8 +36,8 @@ async def translate(service: Service, request: Request, fields: Fields) -> Field
     question = checked(Question, fields, 'Send {"text": ["…"]} as application/json.')
     if question.attention and len(question.text) > _MOST_MAPS:
         raise Refusal(422, f"attention is given for at most {_MOST_MAPS} texts at once.")
-    direction = service.directions.choose(question.source, question.target, question.text)
-    results = await service.translate(request, direction, question.text, question.attention)
+    asked = question.source, question.target
+    _, results = await translated(service, request, *asked, question.text, question.attention)
     answer: Fields = {"translations": [result.text for result in results]}
     if any(result.warnings for result in results):
         answer["warnings"] = [result.warnings for result in results]

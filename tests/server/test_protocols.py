@@ -66,6 +66,23 @@ def test_deepls_client_lists_languages_and_is_refused_as_it_expects(url):
             client.translate_text("a", **options)
 
 
+def test_each_text_of_a_request_goes_to_the_model_for_its_language(url):
+    texts = [FRENCH, "The neighbour's dog is watching the birds.", FRENCH, "OK"]
+    results = deepl.DeepLClient("secret", server_url=url).translate_text(texts, target_lang="DE")
+    assert [x.detected_source_lang for x in results] == ["FR", "EN", "FR", "FR"]
+    assert [x.text.startswith("1:") for x in results] == [True, False, True, True]
+
+
+def test_clients_get_standard_codes_for_a_model_of_other_codes(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with serving(Capitals("eng_Latn", "deu_Latn"), Capitals("fra_Latn", "pob")) as port:
+        url = f"http://127.0.0.1:{port}"
+        targets = deepl.DeepLClient("secret", server_url=url).get_target_languages()
+        listed = LibreTranslateAPI(url, "secret").languages()
+    assert [x.code for x in targets] == ["DE", "PT-BR"]
+    assert [x["code"] for x in listed] == ["en", "de", "fr", "pt-BR"]
+
+
 def multipart(**fields):
     part = '--b\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
     return ("".join(part.format(*item) for item in fields.items()) + "--b--\r\n").encode()
