@@ -4,27 +4,31 @@ CONFIG ?= base
 ARGS ?=
 RUN ?=
 SIZE ?= full
+LATEST ?= .venv-latest
 # Recipes read these from the environment, so that no path is parsed as shell code.
 override RUN := $(value RUN)
 override CONFIG := $(value CONFIG)
-export RUN CONFIG
+override T2T := $(value T2T)
+export RUN CONFIG T2T
 
 BIN := $(VENV)/bin
-T2T := $(BIN)/t2t
 ENV := $(VENV)/.installed
 DEV := $(VENV)/.installed-dev
 PRESETS := base big base-enfr big-enfr
+# T2T names another t2t command, for which nothing is installed.
+t2t := $(if $(T2T),"$$T2T",$(BIN)/t2t)
+FOR_T2T := $(if $(T2T),,$(ENV))
 
-# Runs t2t, first installing TensorFlow if this command has to build WMT14.
+# Runs t2t, first installing TensorFlow if this command has to build a data set with it.
 define with_data
-	@if [ "$$($(BIN)/python scripts/needs_tensorflow.py $(1))" = yes ]; then \
+	@if [ -z "$$T2T" ] && [ "$$($(BIN)/python scripts/needs_tensorflow.py $(1))" = yes ]; then \
 		$(MAKE) --no-print-directory $(ENV)-tfds; fi
-	$(T2T) $(1)
+	$(t2t) $(1)
 endef
 
 .PHONY: help install demo train-multi30k data $(PRESETS:%=train-%) train eval-bleu smoke \
 	launch-tpu launch-gpu test test-runs test-core lint test-gpu test-tpu test-interop test-launch \
-	test-install minio drill bench ablations docs lock
+	test-install test-latest minio drill bench ablations docs lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-16s%s\n", $$1, $$2 }'
@@ -32,34 +36,34 @@ help: ## List the targets
 
 install: $(ENV) ## Create .venv, with the right JAX for this machine
 
-demo: $(ENV) ## Train, translate and score on synthetic text, without a download
-	$(T2T) train demo --out "$${RUN:-runs/demo}" $(ARGS)
-	@$(BIN)/python scripts/show_demo.py "$${RUN:-runs/demo}"
-	@$(T2T) evaluate "$${RUN:-runs/demo}"
+demo: $(FOR_T2T) ## Train, translate and score on synthetic text, without a download
+	$(t2t) train demo --out "$${RUN:-runs/demo}" $(ARGS)
+	@scripts/show_demo.sh $(t2t) "$${RUN:-runs/demo}"
+	@$(t2t) evaluate "$${RUN:-runs/demo}"
 	@echo
 	@echo "This text is synthetic, from a small grammar, so the score says only that all parts work."
 	@echo "For real text, run: make train-multi30k"
 
-train-multi30k: $(ENV) ## Ten minutes on Multi30k, then BLEU on test 2016
-	$(T2T) train multi30k --out "$${RUN:-runs/multi30k}" $(ARGS)
-	$(T2T) evaluate "$${RUN:-runs/multi30k}"
+train-multi30k: $(FOR_T2T) ## Ten minutes on Multi30k, then BLEU on test 2016
+	$(t2t) train multi30k --out "$${RUN:-runs/multi30k}" $(ARGS)
+	$(t2t) evaluate "$${RUN:-runs/multi30k}"
 
-data: $(ENV) ## Download and prepare CONFIG's data; needs no accelerator
+data: $(FOR_T2T) ## Download and prepare CONFIG's data; needs no accelerator
 	$(call with_data,prepare "$$CONFIG" $(ARGS))
 
-$(PRESETS:%=train-%): train-%: $(ENV)
+$(PRESETS:%=train-%): train-%: $(FOR_T2T)
 	$(call with_data,train $* --out "$${RUN:-runs/$*}" $(ARGS))
 
-train: $(ENV) ## Train any CONFIG
+train: $(FOR_T2T) ## Train any CONFIG
 	$(call with_data,train "$$CONFIG" --out "$${RUN:-runs/$$(basename "$$CONFIG" .yaml)}" $(ARGS))
 
-eval-bleu: $(ENV) ## Score RUN, or the latest run in runs/
+eval-bleu: $(FOR_T2T) ## Score RUN, or the latest run in runs/
 	@latest=$$(ls -t runs/*/metrics.jsonl 2>/dev/null | head -n 1); run=$${RUN:-$${latest%/*}}; \
 	if [ -z "$$run" ]; then echo "There is no run in runs/. Train one, or give RUN=…" >&2; exit 2; fi; \
-	echo "Scoring $$run" >&2; $(T2T) evaluate "$$run" $(ARGS)
+	echo "Scoring $$run" >&2; $(t2t) evaluate "$$run" $(ARGS)
 
-smoke: $(ENV) ## Rehearse CONFIG at real size here, and project the time of the full run
-	$(T2T) smoke "$$CONFIG" $(ARGS)
+smoke: $(FOR_T2T) ## Rehearse CONFIG at real size here, and project the time of the full run
+	$(t2t) smoke "$$CONFIG" $(ARGS)
 
 launch-tpu: ## Train CONFIG on a Cloud TPU VM; see docs/cloud.md
 	launch/tpu.sh $(ARGS)
@@ -79,10 +83,11 @@ test: $(DEV) ## Run the tests, but for those of test-runs
 test-runs: $(DEV) $(ENV)-tfds ## Run the slow tests: several hosts, buckets, kills, the manual
 	$(BIN)/pytest -n 2 --dist loadfile $(RUNS) $(ARGS)
 
+CORE := tests/model/test_transformer.py tests/model/test_kernels.py tests/training/test_step.py \
+	tests/decoding/test_search.py tests/checkpoint/test_formats.py
+
 test-core: $(DEV) ## Run the equivalences and the stored runs with XLA's optimisations on
-	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/pytest -n 2 --dist loadfile \
-		tests/model/test_transformer.py tests/model/test_kernels.py tests/training/test_step.py \
-		tests/decoding/test_search.py tests/checkpoint/test_formats.py $(ARGS)
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/pytest -n 2 --dist loadfile $(CORE) $(ARGS)
 
 lint: $(DEV) ## Check style, types, import direction and shell scripts
 	$(BIN)/ruff check .
@@ -105,6 +110,15 @@ test-install: $(DEV) ## Install from a wheel and from git, then train outside th
 
 test-launch: $(DEV) ## Check the launchers against SkyPilot's parser and a local Slurm
 	$(BIN)/pytest tests/extra/test_skypilot.py tests/extra/test_slurm.py $(ARGS)
+
+test-latest: ## Install the newest versions with no pins, as users do, and run the main commands
+	$${PYTHON:-python3} -m venv --clear $(LATEST)
+	$(LATEST)/bin/pip install --quiet .
+	$(LATEST)/bin/pip install --quiet pytest pytest-xdist hypothesis
+	$(LATEST)/bin/pip list --format=freeze | grep -E '^(jax|flax|optax|orbax)'
+	$(LATEST)/bin/pytest -n 2 tests/extra/test_latest.py
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(LATEST)/bin/python -m pytest -n 2 --dist loadfile \
+		-p tests.deprecations $(CORE) $(ARGS)
 
 minio: .tools/minio/bin/minio ## Get an S3 server for the tests and the drill, from conda-forge
 

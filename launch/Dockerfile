@@ -1,5 +1,5 @@
 # From the root of the checkout:
-#   docker build --file launch/Dockerfile --tag t2t-jax .
+#   launch/docker.sh
 #   docker run --rm --gpus all --shm-size 1g --volume "$PWD:/work" t2t-jax check --out report
 # NCCL joins several GPUs through shared memory, and Docker's default of 64 MB is too little.
 # JAX's wheels bring CUDA or libtpu, so the host needs only its driver.
@@ -7,7 +7,7 @@ FROM python:3.12-slim-bookworm
 
 # cuda, tpu or cpu
 ARG ACCELERATOR=cuda
-# Extras, with commas between: tfds adds TensorFlow to build WMT14, and s3 adds s3:// paths.
+# Extras, with commas between: s3 adds s3:// paths, and tfds TFDS's corpora other than WMT14.
 ARG EXTRA=
 
 WORKDIR /opt/t2t-jax

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # Chooses how long a launch may last, and says what that costs. It follows checks.sh.
 
 # The deadline is a moment in Unix time, not a duration, so a replaced machine gets no fresh start.
@@ -39,7 +39,7 @@ choose_deadline() {
             say "Training is set to take $(time_and_cost "$seconds")."
         fi
         # One hour is for waiting, installing and scoring, and another for preparing a download.
-        if [ "$(planned data)" = download ]; then extra=2; fi
+        if ! $prepare && [ "$(planned data)" = download ]; then extra=2; fi
         : "${hours:=$(calculate %.4f "$margin * $seconds / 3600 + $extra")}"
     elif [ -z "$hours" ]; then
         hours=24

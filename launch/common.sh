@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # Shared by the launchers. They also run on laptops, so this keeps to macOS's bash 3.2.
 
-dry_run=false
+dry_run=false configs=()
 pause=${T2T_POLL_SECONDS:-30}
-t2t=${T2T:-.venv/bin/t2t}
+venv=${VENV:-.venv}
+t2t=${T2T:-$venv/bin/t2t}
 
 # The launchers use t2t's exit statuses. Status 2 is a user's mistake, which no retry can mend.
 TRANSIENT=75 # Another try may help.
@@ -58,9 +59,19 @@ say_capped() {
     say "The launch has reached its time cap. To resume from the last checkpoint, launch it again."
 }
 
-# Takes CONFIG and the job's other arguments, and tells whether any of them names an S3 bucket.
-uses_s3() {
-    [[ $* == *s3://* ]] || grep -qs -- s3:// "$1" "configs/$1.yaml"
+# Takes gs or s3, CONFIG and the job's other arguments, and tells whether they name such a bucket.
+# A config that CONFIG extends may name one too, so $configs lists those that are known.
+uses_scheme() {
+    [[ ${*:2} == *"$1"://* ]] ||
+        grep -qs -- "$1://" "$2" "configs/$2.yaml" ${configs[@]+"${configs[@]}"}
+}
+
+uses_s3() { uses_scheme s3 "$@"; }
+
+# Takes a t2t command. On the CPU, since a pod's chips would wait for workers that do not ask.
+# t2t repeats any error.
+needs_tensorflow() {
+    [ "$(JAX_PLATFORMS=cpu "$venv/bin/python" scripts/needs_tensorflow.py "$@" 2>/dev/null)" = yes ]
 }
 
 # A CUDA toolkit in LD_LIBRARY_PATH would hide the libraries that pip installed for JAX. So pip's

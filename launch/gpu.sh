@@ -4,6 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=launch/common.sh
 . launch/common.sh
+# shellcheck source=launch/upload.sh
+. launch/upload.sh
 # shellcheck source=launch/checks.sh
 . launch/checks.sh
 # shellcheck source=launch/cap.sh
@@ -17,7 +19,7 @@ Usage: [CONFIG=base] RUN=gs://BUCKET/FOLDER launch/gpu.sh ACTION [OPTIONS]
 RUN may also be s3://BUCKET/FOLDER.
 
 Actions:
-  all      check, get machines, train or resume, score and release them; recovers from preemption
+  all      check, prepare the data, get machines, train or resume, score and release them
   logs     follow the job's output
   status   list the managed jobs
   delete   cancel the job and release its machines
@@ -26,7 +28,7 @@ Options:
   --gpus TYPE:COUNT    on each machine; default: A100:8
   --nodes N            machines; default: 1
   --spot               cheaper, but may be taken away at any time
-  --infra CLOUD        such as gcp or gcp/us-central1; default: the cheapest that you have enabled
+  --infra CLOUD        such as gcp or gcp/us-central1; default: the cloud that has RUN's bucket
   --network-tier TIER  best or standard; default: best between machines that can have it
   --name NAME          default: t2t-jax
   --max-hours HOURS    the job ends this long after the launch, or never if `none`;
@@ -34,6 +36,7 @@ Options:
   --price DOLLARS      of all the machines for an hour; default: an assumed on-demand price
   --yes                do not ask before spending
   --no-preflight       do not check the bucket and the data's source
+  --no-prepare         leave preparing the data to the rented machines
   --dry-run            check the settings, print the command and run none
 END
 }
@@ -49,6 +52,7 @@ while [ $# -gt 0 ]; do
         --spot) spot=--use-spot ;;
         --yes) yes=--yes ;;
         --no-preflight) preflight=false ;;
+        --no-prepare) prepare=false ;;
         --dry-run) dry_run=true ;;
         -h | --help) usage && exit ;;
         --) shift && break ;;
@@ -88,15 +92,46 @@ describe_machines() {
 choose_network_tier() {
     [ "${nodes:-1}" -gt 1 ] || return 0
     case ${infra%%/*}:$hardware in
-        aws:* | k8s:* | kubernetes:* | gcp:[hb]* | nebius:[hb]* | :[hb]*) : "${tier:=best}" ;;
+        aws:* | k8s:* | kubernetes:* | gcp:[hb]* | nebius:[hb]*) : "${tier:=best}" ;;
     esac
 }
 
-secrets=()
-if [ "$action" = all ]; then check_settings "$@"; fi
+# SkyPilot copies your credentials to its machines, and by itself would take the cheapest cloud.
+choose_cloud() {
+    case $run in
+        gs://*) : "${infra:=gcp}" ;;
+        *)
+            # An endpoint means that the bucket and its keys are another provider's, not Amazon's.
+            [ -n "$infra" ] || [ -z "${AWS_ENDPOINT_URL:-}${AWS_ENDPOINT_URL_S3:-}" ] ||
+                die "Give --infra, the cloud to rent from. It gets the keys for your bucket."
+            : "${infra:=aws}"
+            ;;
+    esac
+}
+
+# It also copies the credentials of clouds that the job does not use, unless told not to for each.
+# Only on Google and Amazon is it certain to need none of them: elsewhere, it may bring the checkout
+# through a bucket of any cloud.
+withhold_credentials() {
+    local cloud used=${infra%%/*}
+    case $used in gcp | aws) ;; *) return ;; esac
+    if uses_scheme gs "$@"; then used="$used gcp"; fi
+    if uses_scheme s3 "$@"; then used="$used aws"; fi
+    for cloud in aws azure gcp kubernetes nebius oci ssh vast; do
+        [[ " $used " == *" $cloud "* ]] || access+=("--config=$cloud.remote_identity=NO_UPLOAD")
+    done
+}
+
+access=() checkout=''
+if [ "$action" = all ]; then
+    check_settings "$@"
+    choose_cloud
+fi
 need_program sky
 if [ "$action" = all ]; then
     check_bucket_and_data "$@"
+    refuse_run_in_use
+    prepare_data "$@"
     describe_machines
     choose_network_tier
     plan_job "$hardware" "$@"
@@ -104,11 +139,20 @@ if [ "$action" = all ]; then
     announce_cap
     if uses_s3 "$config" "$run" "$cache" "$@"; then
         # Given only a name, sky reads the value from the environment and keeps it out of its logs.
-        for variable in $(s3_variables); do secrets+=("--secret=$variable"); done
+        for variable in $(s3_variables); do access+=("--secret=$variable"); done
     fi
+    withhold_credentials "$config" "$run" "$cache" "$@"
+    checkout=$(stage)
+    # With this file, SkyPilot does not go on to leave out what a .gitignore names.
+    touch "$checkout/.skyignore"
 fi
 
 goodbye() {
+    if $dry_run && [ -n "$checkout" ]; then
+        say "What would be uploaded is in $checkout"
+    else
+        rm -rf ${checkout:+"$checkout"}
+    fi
     say "" "The GPUs are billed until the job ends. Ctrl-C only stops following it." \
         "To stop paying: $(quote launch/gpu.sh delete "--name=$name")" \
         "SkyPilot's controller VM stops itself when idle, but its disk is billed until you" \
@@ -119,9 +163,10 @@ goodbye() {
 trap goodbye EXIT
 case $action in
     all)
-        act sky jobs launch launch/skypilot.yaml "--name=$name" ${gpus:+"--gpus=$gpus"} \
-            ${nodes:+"--num-nodes=$nodes"} ${infra:+"--infra=$infra"} ${spot:+"$spot"} \
-            ${tier:+"--network-tier=$tier"} ${yes:+"$yes"} ${secrets[@]+"${secrets[@]}"} \
+        act sky jobs launch launch/skypilot.yaml "--name=$name" "--workdir=$checkout" \
+            "--infra=$infra" ${gpus:+"--gpus=$gpus"} ${nodes:+"--num-nodes=$nodes"} \
+            ${spot:+"$spot"} ${tier:+"--network-tier=$tier"} ${yes:+"$yes"} \
+            ${access[@]+"${access[@]}"} \
             "--env=DEADLINE=$deadline" "--env=CONFIG=$config" "--env=RUN=$run" \
             "--env=T2T_CACHE_DIR=$cache" "--env=TRAIN_OPTIONS=$(quote "$@")"
         ;;

@@ -64,5 +64,5 @@ fi
 patiently act make install ACCELERATOR=$accelerator
 if [ $accelerator = cuda ]; then # A pod's chips start only on all workers at once.
     prefer_pip_cuda
-    act .venv/bin/python -c 'import jax; print(jax.devices("cuda"))'
+    act "$venv/bin/python" -c 'import jax; print(jax.devices("cuda"))'
 fi

@@ -1,10 +1,7 @@
 # A managed job: SkyPilot replaces lost machines and runs it again, which resumes from the bucket.
-# launch/gpu.sh fills it in. It also runs by hand from the root of the checkout, but then unchecked
-# and without a time cap:
-#   sky jobs launch launch/skypilot.yaml --use-spot --env RUN=gs://BUCKET/base \
-#     --env T2T_CACHE_DIR=gs://BUCKET/t2t-cache
+# launch/gpu.sh fills it in, and gives it a cloud and a workdir with the files that git tracks.
+# To launch it by hand, start from the command that `launch/gpu.sh all --dry-run` prints.
 name: t2t-jax
-workdir: .
 num_nodes: 1
 
 resources:

@@ -4,6 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=launch/common.sh
 . launch/common.sh
+# shellcheck source=launch/upload.sh
+. launch/upload.sh
 # shellcheck source=launch/checks.sh
 . launch/checks.sh
 # shellcheck source=launch/cap.sh
@@ -21,14 +23,14 @@ Usage: [CONFIG=base] RUN=gs://BUCKET/FOLDER launch/tpu.sh ACTION --zone ZONE [OP
 RUN may also be s3://BUCKET/FOLDER, with your keys in the AWS_* variables.
 
 Actions:
-  all      check, create, setup, run, logs and delete; starts again after preemption
+  all      check, prepare the data, create, setup, run, logs and delete; survives preemption
   create   request the TPU and wait for it; replaces a preempted one
-  setup    upload this checkout to every worker and install it
+  setup    upload the files that git tracks to every worker and install them
   run      train or resume, then score, in the background
   logs     follow the job's output until it ends
   status   print the state of the TPU and of each worker's job
   stop     save a checkpoint and end the job; the TPU is still billed
-  delete   delete the TPU and its request
+  delete   delete the TPU and its request, if you made it with this script
 
 Options:
   --zone ZONE              required
@@ -43,6 +45,7 @@ Options:
   --price DOLLARS          of the whole TPU for an hour; default: an assumed on-demand price
   --keep                   with `all`, keep the TPU after the job, until --max-hours have passed
   --no-preflight           do not check the bucket, the data's source, SSH and the quota
+  --no-prepare             leave preparing the data to the TPU
   --dry-run                check the settings, print the commands and run none
 END
 }
@@ -59,6 +62,7 @@ while [ $# -gt 0 ]; do
         --spot) spot=--spot ;;
         --keep) keep=true ;;
         --no-preflight) preflight=false ;;
+        --no-prepare) prepare=false ;;
         --dry-run) dry_run=true ;;
         -h | --help) usage && exit ;;
         --) shift && break ;;
@@ -99,12 +103,6 @@ tpus() { act gcloud compute tpus "$@" "${where[@]}"; }
 workers() {
     tpus tpu-vm ssh "$name" --worker=all --ssh-flag=-oServerAliveInterval=30 \
         --ssh-flag=-oConnectTimeout=30 "--command=$(quote bash tpu_worker.sh "$@")"
-}
-
-pack() {
-    git ls-files -z --cached --others --exclude-standard | while IFS= read -rd '' file; do
-        if [ -e "$file" ]; then printf './%s\0' "$file"; fi
-    done | COPYFILE_DISABLE=1 tar -czf "$1" --null -T -
 }
 
 upload() { tpus tpu-vm scp "$@" "$name:" --worker=all || return $TRANSIENT; }
@@ -150,8 +148,15 @@ watch() {
     done
 }
 
-# A TPU that was here before may be someone else's, so only a job that succeeds may end it.
-ours() { ! $keep && $created; }
+# `all` ends only a TPU that it made for this run, in this launch or in one that it has rejoined.
+ours() { ! $keep && { $dry_run || [ "$(patiently stored launch)" = "$launch" ]; }; }
+
+release() {
+    local status=0
+    delete_if launch "$launch" || status=$?
+    [ $status = "$NOT_OURS" ] || return $status
+    say "$name was not made for this run, so it stays."
+}
 
 all() {
     local failures=0 status began tries
@@ -178,13 +183,17 @@ all() {
             *) break ;; # Refused, or deleted on purpose.
         esac
     done
-    if ours || { ! $keep && [ $status = 0 ]; }; then patiently delete; fi
+    $keep || patiently release
     return $status
 }
 
 goodbye() {
     rm -rf "$scratch"
-    if $billed || $dry_run; then
+    if $foreign; then
+        say "" "$name is billed until it is deleted. You did not make it with this script, which" \
+            "therefore leaves it. If it is yours after all, run:" \
+            "$(quote gcloud compute tpus queued-resources delete "$name" --force "${where[@]}")"
+    elif $billed || $dry_run; then
         say "" "A TPU is billed from when it is granted until it is deleted, even when idle." \
             "To stop paying: $(quote launch/tpu.sh delete "--name=$name" "${where[@]}")"
     else
@@ -206,20 +215,32 @@ if $has_job; then
     fi
 fi
 need_program gcloud
+if [ "$action" = setup ]; then need_checkout; fi
 if $has_job; then check_bucket_and_data "$@"; fi
 case $action in
     all | create)
         if $preflight && ! $dry_run; then check_ssh; fi
-        if $has_job; then plan_job "$type" "$@"; fi
+        choose_marks
+        check_name
+        if $existing; then
+            prepare=false # It is billed already, and has more cores than this machine.
+        else
+            refuse_run_in_use
+            if $preflight && ! $dry_run; then check_quota; fi
+        fi
+        if $has_job; then
+            prepare_data "$@"
+            plan_job "$type" "$@"
+        fi
         choose_deadline
         adopt_deadline
-        if $preflight && ! $dry_run && ! $existing; then check_quota; fi
         announce_cap
         ;;
     setup | run) adopt_deadline ;;
+    delete) choose_marks ;;
 esac
 
-billed=true created=false
+billed=true
 scratch=$(mktemp -d)
 trap goodbye EXIT
 trap 'exit 130' INT

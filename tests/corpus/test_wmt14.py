@@ -232,7 +232,7 @@ def asked_of_wmt(host):
 
 
 def test_a_run_that_began_with_tfds_waits_for_its_host_and_takes_no_other(hub_is_up):
-    with pytest.raises(TransientError, match="(?s)503.*put it at"):
+    with pytest.raises(TransientError, match=r"(?s)503.*put it at"):
         sources.fetch(load_config("base", ["data.langs=[de, en]"]).data)
     assert len(asked_of_wmt(hub_is_up)) == len(hub_is_up.requests) > 10
 

@@ -29,7 +29,11 @@ from sky.client.cli import command
 
 def show_launch(dag, name, *_, **__):
     [task] = dag.tasks
-    print(json.dumps(task.to_yaml_config()))
+    # This is how SkyPilot decides whose credentials to leave out.
+    identity = sky.skypilot_config.get_effective_workspace_region_config
+    clouds = sorted(sky.utils.registry.CLOUD_REGISTRY)
+    withheld = [x for x in clouds if identity(x, ("remote_identity",)) == "NO_UPLOAD"]
+    print(json.dumps(task.to_yaml_config() | {"withheld": withheld}))
     sys.exit()
 
 if sys.argv[2] == "launch":
@@ -63,7 +67,8 @@ def sky(python, tmp_path):
 
 
 @pytest.fixture
-def launcher(sky, monkeypatch):
+def launcher(sky, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
 
@@ -84,7 +89,9 @@ def test_every_option_arrives(launcher):
     options = ["--set", AWKWARD]
     machines = ["--spot", "--nodes=2", "--gpus=H100:8", "--infra=gcp/us-central1"]
     task = launcher("all", *machines, "--name=mine", "--yes", "--max-hours=2", "--", *options)
-    assert (task["name"], task["num_nodes"], task["workdir"]) == ("mine", 2, ".")
+    assert (task["name"], task["num_nodes"]) == ("mine", 2)
+    assert {"launch", ".skyignore"} < set(os.listdir(task["workdir"]))
+    assert not Path(task["workdir"], VENV.name).exists()
     resources = task["resources"]
     assert resources["use_spot"]
     assert resources["accelerators"] == {"H100": 8}
@@ -101,13 +108,14 @@ def test_every_option_arrives(launcher):
     }
 
 
-def test_the_default_is_one_machine_on_any_cloud(launcher):
+def test_the_default_is_one_machine_on_the_buckets_cloud(launcher):
     task = launcher("all")
     assert task["num_nodes"] == 1
     assert task["envs"]["TRAIN_OPTIONS"] == ""
     assert task["resources"]["accelerators"] == {"A100": 8}
     assert not task["resources"].get("use_spot")
-    assert task["resources"].get("infra") in (None, "*")
+    assert task["resources"]["infra"] == "gcp"
+    assert task["withheld"] == ["aws", "azure", "kubernetes", "nebius", "oci", "ssh", "vast"]
 
 
 def test_keys_for_s3_arrive_as_secrets(launcher):

@@ -34,9 +34,15 @@ class Sandbox:
         (self.checkout / ".gitignore").write_text("/private*\n")
         self.env = {"PATH": str(self.bin), "CLOUD": str(self.cloud), "HOME": str(folder)}
         self.env |= {"RUN": "gs://bucket/run", "T2T_POLL_SECONDS": "0.02"}
-        self.env |= {"T2T": "laptop-t2t"}
+        self.env |= {"T2T": "laptop-t2t", "TMPDIR": str(folder)}
         self.plan()
         self.run("git", "init", "--quiet")
+        self.run("git", "add", ".")
+
+    def track(self, name, text=""):
+        (self.checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.checkout / name).write_text(text)
+        self.run("git", "--literal-pathspecs", "add", "--force", name)
 
     def program(self, name, body):
         path = self.bin / name

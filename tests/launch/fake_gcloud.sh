@@ -9,6 +9,8 @@
 #   drop    fails the next `create` after the request has been made
 #   forbid  denies the workers' own calls
 #   quota   the zone's limit
+#   account who is logged in
+#   nodes   the names of TPUs that have no request
 set -eu
 declare -A flags=() known=(
     ['config get-value']=''
@@ -18,6 +20,7 @@ declare -A flags=() known=(
     ['queued-resources delete']='force async'
     ['queued-resources describe']=''
     ['queued-resources list']=''
+    ['tpu-vm list']=''
     ['tpu-vm scp']='worker'
     ['tpu-vm ssh']='worker command ssh-flag'
 )
@@ -29,7 +32,7 @@ for word in "$@"; do
     if [[ $word == --* ]]; then flags[${name#--}]=${word#*=}; else words+=("$word"); fi
 done
 case ${words[*]} in
-    'config get-value project') command='config get-value' ;;
+    'config get-value project' | 'config get-value account') command='config get-value' ;;
     'beta quotas info list') command='quotas list' ;;
     'compute tpus '*) command="${words[2]} ${words[3]}" && : "${flags[zone]}" ;;
     *) fail "unknown command ${words[*]}" ;;
@@ -50,7 +53,8 @@ on_worker() {
 }
 
 case $command in
-    'config get-value') echo the-project ;;
+    'config get-value') cat "$CLOUD/${words[2]}" 2>/dev/null || echo "the-${words[2]}" ;;
+    'tpu-vm list') cat "$CLOUD/nodes" 2>/dev/null || true ;;
     'quotas list') cat "$CLOUD/quota" 2>/dev/null || echo 512 ;;
     *list)
         printf 't2t-jax-other\tACTIVE\t\n'
@@ -58,13 +62,16 @@ case $command in
         [ "${states[0]:-}" != OFFLINE ] || fail 'no connection'
         if [ -n "${states[0]:-}" ]; then printf 't2t-jax\t%s\n' "${states[0]// /$'\t'}"; fi
         ;;
-    *describe) cat "$CLOUD/deadline" ;;
+    *describe)
+        key=${flags[format]:-} && key=${key##*.metadata.}
+        tr , '\n' <"$CLOUD/metadata" | sed -n "s/^${key%)}=//p"
+        ;;
     *create)
         [[ ${#states[@]} = 0 && ! -e $CLOUD/refuse ]] || fail 'it exists, or there is no quota'
         printf 'WAITING_FOR_RESOURCES\nACTIVE\n' >"$CLOUD/states"
         if [ -e "$CLOUD/grant" ]; then mv "$CLOUD/grant" "$CLOUD/states"; fi
         metadata=${flags[metadata]:-} script=${flags[metadata-from-file]:-}
-        echo "${metadata#deadline=}" >"$CLOUD/deadline"
+        echo "$metadata" >"$CLOUD/metadata"
         mkdir "$CLOUD"/worker{0,1}
         for rank in ${script:+0 1}; do
             on_worker "$rank" setsid "$BASH" "${script#startup-script=}" &

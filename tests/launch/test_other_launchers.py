@@ -1,5 +1,6 @@
 """The GPU, Slurm and set-up scripts against recorders. tests/extra has the real tools."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -35,8 +36,10 @@ def test_gpu_dry_run_prints_the_call_and_makes_none(sandbox):
     sandbox.run("launch/gpu.sh", "all", *options)
     sandbox.run("sh", "-c", printed.stdout)
     direct, pasted = sandbox.calls("sky")
-    timeless = [[word for word in call if "DEADLINE" not in word] for call in (direct, pasted)]
-    assert timeless[0] == timeless[1]
+    lasting = [
+        [x for x in call if not re.search("DEADLINE|workdir", x)] for call in (direct, pasted)
+    ]
+    assert lasting[0] == lasting[1]
 
 
 @pytest.mark.parametrize(

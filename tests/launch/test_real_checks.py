@@ -38,7 +38,7 @@ def test_the_cap_follows_the_planned_time(box, launcher):
     message = box.run(*launcher, "--dry-run", CONFIG="big").stderr
     least, cap = map(float, re.findall(r"([\d.]+) hours and cost", message))
     assert "peak rate" in message
-    assert cap == pytest.approx(8 * least + 2, abs=0.5)  # Both are printed to a tenth.
+    assert cap == pytest.approx(8 * least + 1, abs=0.5)  # Both are printed to a tenth.
 
 
 def test_the_cap_follows_the_minutes_asked_for(box):

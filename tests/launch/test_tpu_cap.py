@@ -22,7 +22,8 @@ from tests.launch.tpu import (
     ("plan", "options", "cap"),
     [
         ({}, [], "3.0 hours and cost $28.8"),
-        ({"data": "download"}, ["--price=2"], "4.0 hours and cost $8.00"),
+        ({"data": "download"}, ["--price=2"], "3.0 hours and cost $6.00"),
+        ({"data": "download"}, ["--price=2", "--no-prepare"], "4.0 hours and cost $8.00"),
         ({"seconds": 14400, "time_method": "minutes"}, ["--price=1"], "6.0 hours and cost $6.00"),
         ({"seconds": None, "time_method": None}, [], "24.0 hours"),
         ({}, ["--max-hours", "1.5", "--type=v4-8", "--price=2"], "1.5 hours and cost $3.00"),

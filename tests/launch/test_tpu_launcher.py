@@ -20,7 +20,7 @@ from tests.launch.tpu import (
 def test_all_goes_from_nothing_to_bleu_and_back_with_every_value_intact(box):
     odd = box.awkward
     config, run = f"{odd}.yaml", f"gs://bucket/{odd}"
-    (box.checkout / config).touch()
+    box.track(config)
     options = ["--set", f"key={odd}", "", "--zone=not-ours"]
     arguments = ["all", "--spot", "--type=v5e-16", "--project", odd, "--", *options]
     result = box.run(*command(*arguments), CONFIG=config, RUN=run)
@@ -53,7 +53,7 @@ def test_one_action_at_a_time(box):
     assert "--spot" not in gcloud_calls(box, "create")[0]
     box.run(*command("setup"))
     uploaded = {path.name for path in (box.cloud / "worker1/t2t-jax").iterdir()}
-    assert uploaded == {".gitignore", ".venv", "configs", "launch", "untracked.txt"}
+    assert uploaded == {".gitignore", ".venv", "configs", "launch"}
     box.run(*command("run"), T2T_CACHE_DIR="/on/my/laptop")
     wait_for_training(box)
     assert box.run(*command("status")).stdout == "t2t-jax: ACTIVE\n" + 2 * "job: running\n"
@@ -112,14 +112,6 @@ def test_keep_leaves_the_tpu_until_its_deadline(box):
     assert not list(box.cloud.glob("worker?/t2t-jax.release"))
 
 
-@pytest.mark.parametrize("status", [0, 2])
-def test_a_tpu_that_was_there_before_is_deleted_only_after_success(box, status):
-    box.program("t2t", f"exit {status}")
-    box.run(*command("create"))
-    result = box.run(*command("all"), status=status)
-    assert exists(box) == ("To stop paying" in result.stderr) == bool(status)
-
-
 @pytest.mark.parametrize(
     ("file", "text", "requests"), [("refuse", "", 3), ("grant", "ACCEPTED\nFAILED\n", 1)]
 )
@@ -162,7 +154,7 @@ def test_a_dry_run_prints_commands_that_work(box):
         (["all"], {"RUN": ""}, "RUN=gs://"),
         (["all"], {"RUN": "runs/base"}, "RUN=gs://"),
         (["all"], {"CONFIG": "bsae"}, "Give a preset"),
-        (["all"], {"CONFIG": "private.yaml"}, "git does not ignore"),
+        (["all"], {"CONFIG": "private.yaml"}, "files that git tracks"),
         (["all"], {"CONFIG": "../outside.yaml"}, "in this checkout"),
         (["all", "--steps", "5"], {}, "after --"),
         (["all", "--type"], {}, "needs a value"),
@@ -197,7 +189,7 @@ def test_mistakes_are_refused_before_anything_is_billed(box, arguments, env, mes
 )
 def test_a_file_that_the_config_names_must_be_uploaded_too(box, text, status):
     (box.checkout / "private text.de").touch()
-    (box.checkout / "my.yaml").write_text(text)
+    box.track("my.yaml", text)
     result = box.run(*command("all", "--dry-run"), status=status, CONFIG="my.yaml")
     assert ("'private text.de' would not be uploaded" in result.stderr) == bool(status)
 
@@ -213,9 +205,11 @@ def test_a_wrong_setting_or_an_unreachable_bucket_rents_nothing(box, action, che
     assert not gcloud_calls(box)
 
 
-def test_the_checks_do_not_count_on_the_laptops_downloads(box):
-    box.plan("[[ -n $T2T_DATA_DIR && ! -e $T2T_DATA_DIR ]] || exit 2")
+def test_the_checks_count_on_the_laptops_downloads_only_if_it_prepares(box):
+    box.plan("[[ -e $T2T_DATA_DIR ]] || exit 2")
     box.run(*command("all", "--dry-run"), T2T_DATA_DIR=str(box.folder))
+    box.plan("[[ -n $T2T_DATA_DIR && ! -e $T2T_DATA_DIR ]] || exit 2")
+    box.run(*command("all", "--dry-run", "--no-prepare"), T2T_DATA_DIR=str(box.folder))
 
 
 def test_t2t_is_installed_for_the_checks_if_it_is_absent(box):

@@ -19,7 +19,7 @@ def gcloud_calls(box, verb=None):
 
 
 def deadline_of(create):
-    [deadline] = [word for word in create if word.startswith("--metadata=deadline=")]
+    [deadline] = [word for word in create if word.startswith("--metadata=")]
     return int(deadline.rpartition("=")[2])
 
 
