@@ -106,6 +106,11 @@ class DataConfig(Section):
     drop_blank: bool = setting(True, "Drop pairs with a blank side.")
     drop_duplicates: bool = setting(False, "Drop a pair that has occurred before.")
     drop_copies: bool = setting(False, "Drop pairs whose target equals their source.")
+    drop_held_out: bool = setting(
+        True,
+        "Do not train on a pair that shares a sentence with a given dev or test set, or with one "
+        "that the initial model held out.",
+    )
     keep_short_copies: bool = setting(
         False, "Spare copies of up to three words and 32 bytes, such as `OK` and product names."
     )
@@ -133,7 +138,7 @@ class DataConfig(Section):
             if len(getattr(self, split)) > 2:
                 raise UserError(
                     f"data.{split} (--{split}) takes two parallel files, source first, or one that "
-                    "holds both sides. For several corpora, use data.corpora."
+                    "holds both sides. For several corpora, repeat --train."
                 )
         if len(self.columns) not in (0, 2) or len({*self.columns}) == 1:
             raise UserError("data.columns (--columns) takes two different columns, source first.")

@@ -1,8 +1,6 @@
 """Which pairs are fit to train on. A pair is kept or dropped whole, so the rest stay aligned."""
 
-import hashlib
 import unicodedata
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from t2t_jax.config import DataConfig
@@ -25,34 +23,7 @@ REMEDIES = {
     "garbled": "remove the control characters that XML forbids",
     "above_header": "move the header to the top if they are pairs",
 }
-
-
-class Ledger:
-    """The pairs that were dropped, by reason, with the first of each as an example."""
-
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
-        self.examples: dict[str, str] = {}
-
-    def drop(self, reason: str, place: str, source: str, target: str) -> None:
-        self.counts[reason] += 1
-        # `repr` keeps the text's control characters from reaching a terminal.
-        self.examples.setdefault(reason, f"{place}: {source[:60]!r} → {target[:60]!r}")
-
-
-class Seen:
-    """A set of pairs, in about twelve bytes for each."""
-
-    def __init__(self) -> None:
-        self._buckets: dict[bytes, bytearray] = defaultdict(bytearray)
-
-    def is_repeat(self, source: str, target: str) -> bool:
-        digest = hashlib.blake2b(f"{source}\n{target}".encode(), digest_size=12).digest()
-        bucket = self._buckets[digest[:2]]
-        if digest[2:] in bucket:
-            return True
-        bucket += digest[2:]
-        return False
+CODES = {reason: code for code, reason in enumerate(["", *REMEDIES])}  # 0 is no fault.
 
 
 def normalize(text: str, data: DataConfig) -> str:

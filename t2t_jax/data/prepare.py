@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import itertools
 import json
 from typing import Any
 
@@ -12,16 +11,14 @@ from t2t_jax import storage
 from t2t_jax.config import Config
 from t2t_jax.corpus import sources
 from t2t_jax.corpus.sources import Splits
-from t2t_jax.data import augmentation, selection, writing
-from t2t_jax.data.cleaning import Ledger
+from t2t_jax.data import holding_out, holding_out_sources, selection, writing
+from t2t_jax.data.holding_out import NO_PAST, Past
 from t2t_jax.data.imported_vocab import load_vocabulary, read_vocabulary
-from t2t_jax.data.prepared import read_summary, set_name
-from t2t_jax.data.selection import Part
+from t2t_jax.data.learning import learn_vocabulary
+from t2t_jax.data.prepared import Summary, read_summary
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.errors import UserError
 from t2t_jax.progress import log
 from t2t_jax.storage import PathLike
-from t2t_jax.text import placeholders
 
 _CACHE_VERSION = 1  # Raise it when the same settings would give other data.
 # Any other setting counts only if it is changed, so that data prepared without it is still found.
@@ -30,11 +27,11 @@ _ALWAYS_IN_KEY |= {"max_ratio", "drop_copies", "fold_spaces", "verify_checksums"
 _ALWAYS_IN_KEY |= {"type", "size", "sample"}
 
 
-def prepared_folder(config: Config) -> epath.Path:
+def prepared_folder(config: Config, past: str | None = "") -> epath.Path:
     """Where this data is cached. It checks the user's files and writes nothing.
 
     Files count by their content and named data sets by their name, so the folder can be copied to
-    a machine that has neither the same paths nor the data set.
+    a machine that has neither the same paths nor the data set. `past` is as in `Summary`.
     """
     settings, vocab = (
         {
@@ -55,6 +52,8 @@ def prepared_folder(config: Config) -> epath.Path:
         settings["others"] = data.directions, data.pair_temperature, list(map(_contents, others))
     if data.dev_sets:
         settings["dev_sets"] = {name: x.survey()[1] for name, x in sources.dev_sets(data).items()}
+    if past is not None:
+        settings["past"] = past
     if not config.vocab.is_learned:
         vocab = {"model": hashlib.sha256(read_vocabulary(config.vocab.type).serialized).hexdigest()}
     key = json.dumps([_CACHE_VERSION, settings, vocab], sort_keys=True)
@@ -68,69 +67,56 @@ def _contents(splits: Splits) -> dict[str, Any]:
     return {"train": train or None, "dev": dev, "test": test}
 
 
-def prepare(config: Config) -> epath.Path:
-    folder = prepared_folder(config)
+def prepare(config: Config, past: Past | None = NO_PAST) -> epath.Path:
+    """`past` is None for a run that holds out by source."""
+    folder = prepared_folder(config, None if past is None else past.key())
     if not storage.kind_of(folder):
-        _prepare_in(folder, config)
+        _prepare_in(folder, config, past)
+    return _with_warnings(folder)
+
+
+def prepare_again(config: Config, first: Summary, past: Past | None) -> epath.Path:
+    """For a run that resumes. `first` and `past` are what it has stored."""
+    folder = prepared_folder(config, first.past)
+    if storage.kind_of(folder) and read_summary(folder).fingerprint == first.fingerprint:
+        return _with_warnings(folder)
+    return prepare(config, past)
+
+
+def _with_warnings(folder: epath.Path) -> epath.Path:
     for warning in read_summary(folder).warnings:
         log.warning(warning)
     return folder
 
 
-def _prepare_in(folder: epath.Path, config: Config) -> None:
-    data, parts = config.data, selection.parts(config.data)
-    sets = {
-        set_name(split, part.langs, data): getattr(part.splits, split)
-        for part in parts
-        for split in ("dev", "test")
-    }
-    sets |= {f"dev.{name}": corpus for name, corpus in sources.dev_sets(data).items()}
-    given = {name: list(corpus.pairs()) for name, corpus in sets.items() if corpus}
+def _prepare_in(folder: epath.Path, config: Config, past: Past | None) -> None:
     # The vocabulary is saved by itself first, so that an interruption does not lose it.
-    learned = storage.local_cache_dir() / "prepared" / f".{folder.name}.vocab"
-    if not config.vocab.is_learned:
-        vocabulary = read_vocabulary(config.vocab.type)
-    elif learned.exists():
-        vocabulary = load_vocabulary(learned.read_bytes())
-    else:
-        vocabulary = _learn_vocabulary(parts, config)
-    vocabulary = vocabulary.for_directions(data.directions)
+    data, learned = config.data, storage.local_cache_dir() / "prepared" / f".{folder.name}.vocab"
     with storage.lock(learned.with_suffix(".lock")):
-        if not storage.kind_of(folder):
+        if storage.kind_of(folder):
+            return
+        given = holding_out.given_sets(data)
+        vocabulary = None if config.vocab.is_learned else read_vocabulary(config.vocab.type)
+        with selection.opened(data, exact=past is None) as text:
+            if past is None:
+                held = holding_out_sources.hold_out(text, given)
+            else:
+                held = holding_out.hold_out(text, given, past)
+            if not vocabulary and learned.exists():
+                vocabulary = load_vocabulary(learned.read_bytes())
+            vocabulary = vocabulary or learn_vocabulary(text, held.masks, config.vocab)
+            vocabulary = vocabulary.for_directions(data.directions)
             storage.write_file(learned, vocabulary.serialized)
             with storage.new_folder(folder, "prepared", lambda name: True) as staging:
-                writing.write(staging, parts, given, vocabulary, data)
-            learned.unlink()
+                writing.write(staging, text, held, vocabulary, past)
+        learned.unlink()
 
 
 def dump(config: Config, vocabulary: Vocabulary, path: PathLike) -> None:
     """Writes the kept pairs, held-out ones included, in input order as JSON Lines."""
-    data = config.data
+    are_several = len(config.data.directions) > 1
     with storage.new_file(path) as file:
-        for langs, splits in sources.by_direction(sources.fetch(data), data).items():
-            named = {"langs": langs} if data.directions[1:] else {}
-            records = selection.read(splits.train)
-            for block in selection.kept(records, vocabulary.directed(langs), data, Ledger()):
-                for pair in block:
-                    # ASCII escapes keep U+2028 and its kin from ending a line for any reader.
-                    record = json.dumps({"source": pair.source, "target": pair.target, **named})
-                    file.write(f"{record}\n".encode())
-
-
-def _learn_vocabulary(parts: list[Part], config: Config) -> Vocabulary:
-    data, wanted = config.data, config.vocab
-    if tags := len({part.langs[1] for part in parts} if parts[1:] else ()):
-        wanted = dataclasses.replace(wanted, size=wanted.size - tags)
-    parts = [part for part in parts if not (part.is_mirror and data.both_directions)]
-    seen = selection.training_sample(parts, wanted.sample, data, 1)
-    if data.mask_placeholders:
-        seen = (placeholders.mask_pair(*pair) for pair in seen)
-    if data.augment:
-        seen = augmentation.some_in_capitals(seen)
-    sentences = itertools.chain.from_iterable(seen)
-    if (first := next(sentences, None)) is None:
-        corpus = parts[0].splits.train[0]
-        raise UserError(f"Every pair in {corpus} is blank, a copy or lacks a side.")
-    size = min(sum(part.count for part in parts), wanted.sample)
-    log.info(f"Learning up to {wanted.size:,} pieces from {size:,} pairs")
-    return Vocabulary.learn(itertools.chain([first], sentences), wanted)
+        for langs, (source, target) in selection.kept(config.data, vocabulary):
+            named = {"langs": langs} if are_several else {}
+            # ASCII escapes keep U+2028 and its kin from ending a line for any reader.
+            file.write(f"{json.dumps({'source': source, 'target': target, **named})}\n".encode())

@@ -17,6 +17,8 @@ from t2t_jax.text.lines import Pair
 
 VOCABULARY = "vocab.model"
 SUMMARY = "summary.json"
+# Digests of the sentences that this run and those before it have held out, and have trained on.
+HELD_OUT, TRAINED = "held_out.digests", "trained.digests"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     # If there are several, the number of stored pairs of each, in the order of the store.
     directions: dict[str, int] = field(default_factory=dict)
+    past: str | None = None  # `Past.key`, or None for a run that holds out by source.
 
     def describe(self) -> str:
         lines = [f"Read {self.pairs_read:,} pairs and kept {self.pairs_kept:,}."]
@@ -69,9 +72,9 @@ def read_split(folder: PathLike, split: str) -> list[Pair]:
     return list(zip(*sides, strict=True))
 
 
-def read_summary(folder: PathLike) -> Summary:
+def read_summary(folder: PathLike, name: str = SUMMARY) -> Summary:
     try:
-        return Summary(**json.loads((storage.locate(folder) / SUMMARY).read_bytes()))
+        return Summary(**json.loads((storage.locate(folder) / name).read_bytes()))
     except (FileNotFoundError, ValueError):
         raise _damaged(folder) from None
 

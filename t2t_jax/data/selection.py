@@ -1,141 +1,121 @@
 """From the records of all corpora to the pairs that are kept, and to seeded samples of them."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool
 
+from t2t_jax import storage
 from t2t_jax.config import DataConfig, Langs
 from t2t_jax.corpus import sources
 from t2t_jax.corpus.formats.base import Record
 from t2t_jax.corpus.reading import Corpus
-from t2t_jax.corpus.sources import Splits
 from t2t_jax.data import cleaning
-from t2t_jax.data.cleaning import Ledger
+from t2t_jax.data.imported_vocab import load_vocabulary
+from t2t_jax.data.spool import Block, Faults, Indices, Spool, spool
+from t2t_jax.data.store import Sentences
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.errors import UserError
-from t2t_jax.progress import tracked
+from t2t_jax.data.workers import Workers
+from t2t_jax.progress import Progress
 from t2t_jax.text.lines import Pair
 
-Read = tuple[Corpus, Record]
-
-_PAIRS_AT_ONCE, _CHARACTERS_AT_ONCE = 20_000, 8_000_000
+Mask = Bool[np.ndarray, " records"]
 
 
-class Kept(NamedTuple):
-    corpus: Corpus
-    source: str
-    target: str
-    pieces: cleaning.EncodedPair
+class Text(NamedTuple):
+    """All training text, and the means to work on it."""
+
+    data: DataConfig
+    spools: list[Spool]  # One for each direction.
+    workers: Workers
+    folder: Path  # For temporary files.
 
 
-class Part(NamedTuple):
-    """The text of one direction."""
+class Encoded(NamedTuple):
+    """A block's wanted pairs that passed cleaning."""
 
-    langs: Langs
-    splits: Splits
-    count: int  # type: ignore[assignment]
-    held_out: dict[str, str]  # The split that each of these sentences goes to.
-    # Its opposite comes earlier. Both hold out the same sentences, which here are the targets.
-    is_mirror: bool
-
-    def holds_out(self, source: str, target: str) -> bool:
-        return (target if self.is_mirror else source) in self.held_out
+    corpus: int
+    faults: Faults  # Of all that were encoded.
+    source: Sentences
+    target: Sentences
+    lines: list[bytes]  # Each pair as two lines.
 
 
-def parts(data: DataConfig) -> list[Part]:
-    found: dict[Langs, Part] = {}
-    for langs, splits in sources.by_direction(sources.fetch(data), data).items():
-        count, opposite = sum(corpus.survey()[0] for corpus in splits.train), found.get(langs[::-1])
-        held_out = opposite.held_out if opposite else _hold_out(splits, count, data)
-        found[langs] = Part(langs, splits, count, held_out, opposite is not None)
-    return list(found.values())
-
-
-def training_sample(parts: list[Part], size: int, data: DataConfig, stream: int) -> Iterator[Pair]:
-    """Of the pairs that are not held out. Directions have the shares that they have in training."""
-    weights = [part.count ** (1 / data.pair_temperature) for part in parts]
-    for part, weight in zip(parts, weights, strict=True):
-        own = sample(
-            part.splits.train, part.count, round(size * weight / sum(weights)), data, stream
-        )
-        yield from (pair for pair in own if not part.holds_out(*pair))
-
-
-def read(corpora: list[Corpus]) -> Iterator[Read]:
+def read(corpora: list[Corpus]) -> Iterator[tuple[Corpus, Record]]:
     return ((corpus, record) for corpus in corpora for record in corpus.records())
 
 
-def kept(
-    records: Iterable[Read], vocabulary: Vocabulary, data: DataConfig, ledger: Ledger
-) -> Iterator[list[Kept]]:
-    """Yields the pairs that pass cleaning, in blocks and in input order. `ledger` gets the rest."""
-    for block in _blocks(_clean(records, data, ledger, data.drop_duplicates)):
-        texts = ((record.source, record.target) for _, record in block)
-        encoded, fit = cleaning.encode_pairs(texts, vocabulary, data.mask_placeholders), []
-        for (corpus, record), pieces in zip(block, encoded, strict=True):
-            if fault := cleaning.length_fault(pieces, vocabulary, data):
-                ledger.drop(fault, corpus.place(record), record.source, record.target)
-            else:
-                fit.append(Kept(corpus, record.source, record.target, pieces))
-        yield fit
+@contextmanager
+def opened(data: DataConfig, exact: bool = False) -> Iterator[Text]:
+    each = sources.by_direction(sources.fetch(data), data).items()
+    with storage.scratch() as folder, storage.naming(folder), Workers() as workers:
+        spools = [
+            spool(langs, splits, data, folder / str(number), workers, exact)
+            for number, (langs, splits) in enumerate(each)
+        ]
+        yield Text(data, spools, workers, folder)
 
 
-def _clean(
-    records: Iterable[Read], data: DataConfig, ledger: Ledger, drop_duplicates: bool
-) -> Iterator[Read]:
-    seen = cleaning.Seen()
-    for corpus, record in records:
-        source, target, number, fault = record
-        if not fault:
-            source, target = cleaning.normalize(source, data), cleaning.normalize(target, data)
-            fault = cleaning.text_fault(source, target, data)
-        if not fault and drop_duplicates and seen.is_repeat(source, target):
-            fault = "duplicate"
-        if fault:
-            ledger.drop(fault, corpus.place(record), source, target)
-        else:
-            yield corpus, Record(source, target, number)
-
-
-def _blocks(records: Iterable[Read]) -> Iterator[list[Read]]:
-    block, characters = [], 0
-    for corpus, record in records:
-        block.append((corpus, record))
-        characters += len(record.source) + len(record.target)
-        if len(block) == _PAIRS_AT_ONCE or characters > _CHARACTERS_AT_ONCE:
-            yield block
-            block, characters = [], 0
-    if block:
-        yield block
-
-
-def sample(
-    corpora: list[Corpus], count: int, size: int, data: DataConfig, stream: int
-) -> Iterator[Pair]:
-    """The clean pairs among `size` drawn by seed. SentencePiece's sampling is not repeatable."""
-    drawn = np.zeros(count, bool)
+def sample(count: int, size: int, data: DataConfig, stream: int) -> Indices:
+    """Drawn by seed. SentencePiece's own sampling is not repeatable."""
     rng = np.random.default_rng([data.seed, stream])
-    drawn[rng.choice(count, min(size, count), replace=False)] = True
-    records = itertools.compress(tracked(read(corpora), "Sampling", count, "pairs"), drawn)
-    return ((record.source, record.target) for _, record in _clean(records, data, Ledger(), False))
+    return np.sort(rng.choice(count, min(size, count), replace=False))
 
 
-def _hold_out(splits: Splits, count: int, data: DataConfig) -> dict[str, str]:
-    """Source sentences to keep out of training, each with the split that it goes to."""
-    missing = [split for split in ("dev", "test") if getattr(splits, split) is None]
-    if not missing:
-        return {}
-    wanted = len(missing) * min(data.held_out, max(1, count // 20))
-    # Spare candidates stand in for those that turn out blank or repeated.
-    candidates = [source for source, _ in sample(splits.train, count, 4 * wanted + 20, data, 0)]
-    distinct = list(dict.fromkeys(candidates))
-    if len(distinct) <= len(missing):
-        raise UserError(
-            f"{splits.train[0].paths[0]} has too few usable, distinct pairs to set any aside for "
-            f"{' and '.join(missing)}. Give more text, or --dev and --test."
-        )
-    order = np.random.default_rng(data.seed).permutation(len(distinct))
-    chosen = order[: min(wanted, len(distinct) - 1)]
-    return dict(zip((distinct[i] for i in chosen), itertools.cycle(missing)))
+def training_sample(
+    parts: list[tuple[Spool, Mask]], size: int, data: DataConfig, stream: int
+) -> Iterator[tuple[Block, Indices]]:
+    """Clean pairs that the masks do not hold out. Directions have their shares in training."""
+    weights = [own.size ** (1 / data.pair_temperature) for own, _ in parts]
+    for (own, is_held), weight in zip(parts, weights, strict=True):
+        drawn = sample(own.size, round(size * weight / sum(weights)), data, stream)
+        yield from own.by_block(drawn[(own.is_clean & ~is_held)[drawn]])
+
+
+def encoded(text: Text, own: Spool, vocabulary: Vocabulary, wanted: Mask) -> Iterator[Encoded]:
+    """Yields blocks in input order, and adds the faults of length to `own.faults`."""
+    path = text.folder / "vocab.model"
+    path.write_bytes(vocabulary.serialized)
+    chosen = list(own.by_block(np.flatnonzero(own.faults == 0)))
+    jobs = ((block, x, wanted[x], path, own.langs, text.data) for block, x in chosen)
+    with Progress("Encoding", sum(len(x) for _, x in chosen), "pairs") as progress:
+        for (_, indices), result in zip(chosen, text.workers.map(_encode, jobs), strict=True):
+            own.faults[indices] = result.faults
+            progress.advance(len(indices))
+            yield result
+
+
+def kept(data: DataConfig, vocabulary: Vocabulary) -> Iterator[tuple[Langs, Pair]]:
+    """The pairs that pass cleaning, held-out ones included, in input order."""
+    with opened(data) as text:
+        with text.workers:  # They need not wait for a slow reader of the pairs.
+            for own in text.spools:
+                for _ in encoded(text, own, vocabulary, wanted=np.zeros(own.size, bool)):
+                    pass
+        for own in text.spools:
+            yield from ((own.langs, pair) for pair in own.pairs(np.flatnonzero(own.faults == 0)))
+
+
+def _encode(
+    block: Block, indices: Indices, wanted: Mask, path: Path, langs: Langs, data: DataConfig
+) -> Encoded:
+    vocabulary, pairs = _vocabulary_at(path, langs), block.pairs(indices)
+    pieces = cleaning.encode_pairs(pairs, vocabulary, data.mask_placeholders)
+    reasons = (cleaning.length_fault(pair, vocabulary, data) for pair in pieces)
+    faults = np.array([cleaning.CODES[reason] for reason in reasons], np.uint8)
+    is_stored = (wanted & (faults == 0)).tolist()
+    stored = list(itertools.compress(pieces, is_stored))
+    source, target = (Sentences.of([x[side] for x in stored], vocabulary.eos) for side in (0, 1))
+    lines = [f"{s}\n{t}\n".encode() for s, t in itertools.compress(pairs, is_stored)]
+    return Encoded(block.corpus, faults, source, target, lines)
+
+
+@functools.lru_cache(maxsize=1)
+def _vocabulary_at(path: Path, langs: Langs) -> Vocabulary:
+    """A worker loads the vocabulary once, and not for each block."""
+    return load_vocabulary(path.read_bytes()).directed(langs)

@@ -36,6 +36,13 @@ class Sentences(NamedTuple):
         tokens = np.memmap(f"{stem}.tokens", _token_type(vocab_size), mode="r")
         return cls._from_lengths(np.asarray(tokens), np.fromfile(f"{stem}.lengths", _LENGTH))
 
+    def repeated(self, copies: Sequence[int]) -> Self:
+        """Each sentence as often as its number says."""
+        starts, lengths = self.starts.repeat(copies), self.lengths.repeat(copies)
+        moves = starts - (np.cumsum(lengths, dtype=np.int64) - lengths)
+        places = np.arange(lengths.sum()) + moves.repeat(lengths)
+        return self._from_lengths(self.tokens[places], lengths)
+
     def append_to(self, stem: Path, vocab_size: int) -> None:
         with open(f"{stem}.tokens", "ab") as tokens, open(f"{stem}.lengths", "ab") as lengths:
             tokens.write(self.tokens.astype(_token_type(vocab_size)).tobytes())

@@ -3,17 +3,16 @@
 import copy
 import functools
 import io
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Self
 
+import loky
 import sentencepiece as spm
 
 from t2t_jax.config import Langs, VocabConfig
 from t2t_jax.errors import UserError
-from t2t_jax.progress import log
 from t2t_jax.text import languages
 from t2t_jax.text.terms import is_letter
 
@@ -21,7 +20,7 @@ _SPACE_MARK = "\u2581"
 TARGET_TAG = re.compile(">>(.+)<<")  # As OPUS-MT writes it.
 _SPECIAL_PIECES = 3
 _BYTE_PIECES = 256
-_THREADS = min(os.cpu_count() or 1, 16)
+_THREADS = min(loky.cpu_count(), 16)
 
 
 class Vocabulary:
@@ -78,10 +77,7 @@ class Vocabulary:
                 f"vocab.size is {config.size}, but this text needs at least {needed}: its "
                 f"characters, {_BYTE_PIECES} bytes and {_SPECIAL_PIECES} special pieces."
             ) from None
-        vocabulary = cls(model.getvalue())
-        if vocabulary.size < config.size and config.type != "char":
-            log.info(f"The text has only {vocabulary.size:,} pieces, fewer than vocab.size")
-        return vocabulary
+        return cls(model.getvalue())
 
     @functools.cached_property
     def tags(self) -> dict[str, int]:
@@ -109,21 +105,25 @@ class Vocabulary:
                 f"This model has several languages ({', '.join(self.tags)}), so name those of the "
                 "text with --langs SRC TGT."
             )
-        other, target = copy.copy(self), self.tags[languages.one_of(langs[1], self.tags, "target")]
+        other, target = copy.copy(self), self.tags[self.tag_name(langs[1], "target")]
         if self.tags_both_sides:
-            source = self.tags[languages.one_of(langs[0], self.tags, "source")]
+            source = self.tags[self.tag_name(langs[0], "source")]
             other.prefix, other.start = (source,), (target,)
         else:
             task = (token for token in self.prefix if token not in self.tags.values())
             other.prefix = (*task, target)
         return other
 
+    def tag_name(self, code: str, role: str) -> str:
+        """The language in `tags` under which the model learns `code`."""
+        return languages.one_of(code, self.tags, role, languages.trained_as)
+
     def for_directions(self, directions: Sequence[Langs]) -> "Vocabulary":
         """With the tags that it lacks for training in these directions."""
         if self.tags_both_sides or not (self.tags or directions[1:]):
             return self
         targets = list(dict.fromkeys(langs[1] for langs in directions if langs))
-        found = [languages.matches(code, self.tags)[:1] for code in targets]
+        found = [languages.trained_as(code, self.tags)[:1] for code in targets]
         # Two targets, such as pt-BR and pt-PT, must not share the tag of pt.
         new = [
             code

@@ -4,22 +4,24 @@ import dataclasses
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
-from t2t_jax.config import DataConfig, Langs
-from t2t_jax.corpus.diagnosis import Watch
-from t2t_jax.data import cleaning, selection
-from t2t_jax.data.cleaning import Ledger
-from t2t_jax.data.prepared import SUMMARY, VOCABULARY, Summary, set_name, split_files
-from t2t_jax.data.selection import Kept, Part
-from t2t_jax.data.store import Sentences
+import numpy as np
+
+from t2t_jax.data import cleaning, digests, selection
+from t2t_jax.data.holding_out import HeldOut, Past, Sets, of_pairs, sides_to_hold
+from t2t_jax.data.prepared import HELD_OUT, SUMMARY, TRAINED, VOCABULARY, Summary, split_files
+from t2t_jax.data.selection import Encoded, Text
+from t2t_jax.data.spool import Spool
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
-from t2t_jax.progress import tracked
-from t2t_jax.text.lines import Pair, write_lines
+from t2t_jax.text.lines import write_lines
 
-Sets = dict[str, list[Pair]]  # By the name of their files in the folder.
+_MUCH = 0.1
+_ALL_HELD_OUT = (
+    "each shares a sentence with a dev or test set, of this run or of the model that it starts "
+    "from. Give other text, or set data.drop_held_out=false"
+)
 
 
 class _Store:
@@ -31,117 +33,135 @@ class _Store:
         self.sentences = 0  # With the copies.
         self.digest, self.pairs, self.tokens = hashlib.sha256(), 0, [0, 0]
 
-    def add(self, block: list[Kept]) -> None:
-        self.pairs += len(block)
-        block = [pair for pair in block for _ in range(self._copies(pair))]
-        self.sentences += len(block)
-        self.digest.update("".join(f"{pair.source}\n{pair.target}\n" for pair in block).encode())
-        for side, stem in enumerate(self._stems):
-            sentences = Sentences.of([pair.pieces[side] for pair in block], self._vocabulary.eos)
-            sentences.append_to(Path(stem), self._vocabulary.size)
+    def add(self, block: Encoded, weight: float) -> None:
+        copies = [self._copies(weight) for _ in block.lines]
+        self.pairs += len(copies)
+        self.sentences += sum(copies)
+        self.digest.update(b"".join(map(bytes.__mul__, block.lines, copies)))
+        for side, sentences in enumerate((block.source, block.target)):
+            if sum(copies) > len(copies):
+                sentences = sentences.repeated(copies)
+            sentences.append_to(Path(self._stems[side]), self._vocabulary.size)
             self.tokens[side] += len(sentences.tokens)
 
-    def _copies(self, pair: Kept) -> int:
-        copies, self._owed = divmod(self._owed + pair.corpus.weight / self._lightest, 1)
+    def _copies(self, weight: float) -> int:
+        copies, self._owed = divmod(self._owed + weight / self._lightest, 1)
         return int(copies)
 
 
 def write(
-    folder: Path, parts: list[Part], given: Sets, vocabulary: Vocabulary, data: DataConfig
+    folder: Path, text: Text, held: HeldOut, vocabulary: Vocabulary, past: Past | None
 ) -> None:
-    """`given` has the dev and test sets that need not be held out."""
-    lightest = min(corpus.weight for part in parts for corpus in part.splits.train)
-    ledger, store, sets = Ledger(), _Store(folder, vocabulary, lightest), dict(given)
-    sizes, warnings = {}, []
-    for part in parts:
+    """`past` is None for a run that holds out by source."""
+    spools, sizes = text.spools, {}
+    store = _Store(folder, vocabulary, min(x.weight for own in spools for x in own.splits.train))
+    for own, is_held in zip(spools, held.masks, strict=True):
         before = store.sentences
-        warnings += _add(part, store, sets, vocabulary.directed(part.langs), data, ledger)
-        sizes["-".join(part.langs)] = store.sentences - before
-    count = sum(part.count for part in parts)
-    warnings[:0] = _losses(ledger, count, store.pairs)
+        for block in selection.encoded(text, own, vocabulary, wanted=~is_held):
+            store.add(block, own.splits.train[block.corpus].weight)
+        sizes["-".join(own.langs)] = store.sentences - before
+    count, (dropped, examples) = sum(own.size for own in spools), _dropped(spools)
+    warnings = _losses(dropped, examples, count, store.pairs)
+    warnings += [warning for own in spools for warning in own.warnings]
     if empty := [name for name, size in sizes.items() if not size]:
         raise UserError(f"No pair of {empty[0]} is left to train on. {' '.join(warnings)}".strip())
+    sets = _sets(held)
     for name, pairs in sets.items():
         if not pairs:
-            option = f"--{name}" if len(parts) == 1 else "that set in data.corpora"
+            option = f"--{name}" if len(spools) == 1 else "that set in data.corpora"
             raise UserError(f"No pair set aside for {name} was short enough. Give {option}.")
         for side, path in enumerate(split_files(folder, name)):
             write_lines(path, (pair[side] for pair in pairs))
-    if len(parts) > 1:  # The same text with other tags is another corpus.
+    if past is not None:
+        both = zip(spools, held.masks, strict=True)
+        trained = digests.union(*(x.sentences[(x.faults == 0) & ~is_held] for x, is_held in both))
+        warnings += _overlaps(text, held, sets, trained, past)
+        held.sentences.tofile(folder / HELD_OUT)
+        digests.union(digests.short(trained), past.trained).tofile(folder / TRAINED)
+    if len(spools) > 1:  # The same text with other tags is another corpus.
         store.digest.update(json.dumps(sizes).encode())
-    kept = count - ledger.counts.total()
+    kept = count - dropped.total()
     summary = Summary(
         pairs_read=count,
         pairs_kept=kept,
         pairs_held_out=kept - store.pairs,
-        dropped=dict(ledger.counts),
+        dropped=dict(dropped),
         vocab_size=vocabulary.size,
         source_tokens=store.tokens[0],
         target_tokens=store.tokens[1],
         fingerprint=store.digest.hexdigest(),
-        examples=ledger.examples,
+        examples=examples,
         warnings=warnings,
-        directions=sizes if len(parts) > 1 else {},
+        directions=sizes if len(spools) > 1 else {},
+        past=None if past is None else past.key(),
     )
     (folder / SUMMARY).write_text(json.dumps(dataclasses.asdict(summary), indent=2))
     (folder / VOCABULARY).write_bytes(vocabulary.serialized)
 
 
-def _add(
-    part: Part, store: _Store, sets: Sets, vocabulary: Vocabulary, data: DataConfig, ledger: Ledger
-) -> list[str]:
-    """Stores a direction's pairs, puts those held out into `sets`, and returns any warnings."""
-
-    def name(split: str, langs: Langs = part.langs) -> str:
-        return set_name(split, langs, data)
-
-    watches = [Watch(corpus) for corpus in part.splits.train]
-    aside: dict[str, dict[str, str]] = {"dev": {}, "test": {}}
-    checked = [*map(name, aside), *(f"dev.{entry.name}" for entry in data.dev_sets)]
-    unseen = {x: {cleaning.normalize(s, data) for s, _ in sets[x]} for x in checked if x in sets}
-    leaked: dict[str, list[str]] = {key: [] for key in unseen}
-
-    def watched() -> Iterator[selection.Read]:
-        for corpus, watch in zip(part.splits.train, watches, strict=True):
-            is_known = data.dataset or corpus.backwards
-            own = corpus.records() if is_known else watch.over(corpus.records())
-            yield from ((corpus, record) for record in own)
-
-    records = tracked(watched(), "Encoding", part.count, "pairs")
-    for block in selection.kept(records, vocabulary, data, ledger):
-        trained_on = []
-        for pair in block:
-            if not part.holds_out(pair.source, pair.target):
-                trained_on.append(pair)
-            elif not part.is_mirror:
-                aside[part.held_out[pair.source]].setdefault(pair.source, pair.target)
-        for key, waiting in unseen.items():
-            found = dict.fromkeys(pair.source for pair in trained_on if pair.source in waiting)
-            waiting.difference_update(found)
-            leaked[key] += found
-        store.add(trained_on)
-    for split, chosen in aside.items():
-        opposite = sets[name(split, part.langs[::-1])] if part.is_mirror else []
-        sets.setdefault(name(split), [(t, s) for s, t in opposite] or list(chosen.items()))
-    return [warning for watch in watches for warning in watch.warnings()] + [
-        f"{len(found):,} of the {len(sets[key]):,} {key} sentences also occur in training, "
-        f"which raises their score. One is {found[0][:60]!r}."
-        for key, found in leaked.items()
-        if found
-    ]
+def _sets(held: HeldOut) -> Sets:
+    """A drawn set has the first pair of each source that has passed cleaning."""
+    sets = dict(held.sets)
+    for name, (own, indices) in held.drawn.items():
+        first: dict[str, str] = {}
+        for source, target in own.pairs(indices[own.faults[indices] == 0]):
+            first.setdefault(source, target)
+        sets[name] = list(first.items())
+    return sets | {name: [(t, s) for s, t in sets[other]] for name, other in held.mirrors.items()}
 
 
-def _losses(ledger: Ledger, count: int, trained_on: int) -> list[str]:
+def _dropped(spools: list[Spool]) -> tuple[Counter[str], dict[str, str]]:
+    """The number of pairs that were dropped for each reason, and the first of each."""
+    counts, examples, reasons = Counter[str](), {}, list(cleaning.CODES)
+    for own in spools:
+        faulty = np.flatnonzero(own.faults)
+        codes, firsts, sizes = np.unique(own.faults[faulty], return_index=True, return_counts=True)
+        for first, code, size in sorted(zip(faulty[firsts], codes, sizes, strict=True)):
+            counts[reasons[code]] += int(size)
+            if reasons[code] not in examples:
+                examples[reasons[code]] = own.example(first)
+    return counts, examples
+
+
+def _losses(dropped: Counter[str], examples: dict[str, str], count: int, left: int) -> list[str]:
     """Warnings, if much was dropped or anything could not be read."""
-    dropped: Counter[str] = ledger.counts
     why = {r: f"{n:,} are {r}, so {cleaning.REMEDIES[r]}" for r, n in dropped.most_common()}
-    if not trained_on:
-        cause = next(iter(why.values()), "they were all set aside for dev and test")
+    if not left:
+        cause = next(iter(why.values()), "") if dropped.total() == count else _ALL_HELD_OUT
         raise UserError(f"None of the {count:,} pairs is left to train on: {cause}.")
-    main = list(why)[:1] if dropped.total() > count / 10 else []
+    main = list(why)[:1] if dropped.total() > _MUCH * count else []
     return [
         f"{dropped.total():,} of {count:,} pairs were dropped: {why[reason]}. The first is at "
-        f"{ledger.examples[reason]}"
+        f"{examples[reason]}"
         for reason in why
         if reason in (*main, "damaged", "malformed")
     ]
+
+
+def _overlaps(
+    text: Text, held: HeldOut, sets: Sets, trained: digests.Digests, past: Past
+) -> list[str]:
+    """Warnings about given sets that share sentences with the training text, or once did."""
+    warnings, sides = [], sides_to_hold(text)
+    corpus = digests.union(*(own.sentences[own.faults == 0, sides] for own in text.spools))
+    for name, pairs in sets.items():
+        if name in held.mirrors:
+            continue
+        sentences = of_pairs(pairs)[:, sides]
+        in_run, in_corpus, in_past = (
+            np.flatnonzero(digests.among(sentences, known).any(axis=1))
+            for known in (trained, corpus, past.trained)
+        )
+        if len(found := in_run):
+            problem = "also occur in training, which raises their score"
+        elif len(found := in_past) > _MUCH * len(pairs):  # A few may be false hits.
+            problem = "were trained on by an earlier run, which raises their score"
+        elif len(found := in_corpus) and name not in held.drawn and not past.is_final:
+            problem = "also occur in the corpus, so its pairs with them are not trained on"
+        else:
+            continue
+        warnings.append(
+            f"{len(found):,} of the {len(pairs):,} {name} sentences {problem}. "
+            f"One is {pairs[found[0]][0][:60]!r}."
+        )
+    return warnings

@@ -16,8 +16,9 @@ from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.prepared import read_split
 from t2t_jax.errors import UserError
 from t2t_jax.evaluation.bleu import bleu_metric, target_language
-from t2t_jax.faster.teaching import SPLITS, Lesson, write_corpus
+from t2t_jax.faster.teaching import SPLITS, Lesson, holds_out_by_source, write_corpus
 from t2t_jax.parallel import Layout, hardware
+from t2t_jax.runs import lineage
 from t2t_jax.runs.run import train_since
 from t2t_jax.text.lines import Pair
 from t2t_jax.translation import directions
@@ -40,7 +41,15 @@ def distill(
     """`student.data` names the text, or else the teacher's is taken. It resumes in `out`."""
     members, run = [read_model(find_model(path)) for path in teachers], RunFolder(out)
     run.require_usable()
-    lesson = Lesson(_data(student.data, members[0].config.data), mono, student.data.encoding)
+    given = student.data
+    lesson = Lesson(
+        _data(given, members[0].config.data),
+        mono,
+        given.encoding,
+        lineage.of_models(teachers),
+        is_teachers=not (given.train or given.corpora or given.dataset),
+        holds_out_by_source=holds_out_by_source(run),
+    )
     hardware.start()
     teacher, langs = _translator(members), lesson.data.directions[0]
     if lesson.data.directions[1:]:
@@ -71,7 +80,8 @@ def _data(given: DataConfig, teachers: DataConfig) -> DataConfig:
         return dataclasses.replace(given, langs=given.langs or directions.default(teachers))
     if not (teachers.train or teachers.corpora or teachers.dataset):
         raise UserError("The teacher names no training data. Give --train FILE.")
-    own = {key: value for key in ("dev", "test", "langs") if (value := getattr(given, key))}
+    keys = "dev", "dev_sets", "test", "langs"
+    own = {key: value for key in keys if (value := getattr(given, key))}
     return dataclasses.replace(teachers, **own)
 
 
@@ -87,6 +97,7 @@ def _figures(translator: Translator, members: Sequence[SavedModel], test: list[P
     began = time.perf_counter()
     translate_test_set(translator, timed)
     rate = sum(len(line.split()) for line in timed) / (time.perf_counter() - began)
-    bleu = bleu_metric(target_language(translator.config)).corpus_score(found, [references]).score
+    metric = bleu_metric(target_language(translator.config), references)
+    bleu = metric.corpus_score(found, [references]).score
     size = sum(leaf.nbytes for leaf in jax.tree.leaves([member.variables for member in members]))
     return Figures(bleu, rate, size / 1e6)

@@ -7,28 +7,30 @@ import hashlib
 import itertools
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
+import numpy as np
 from etils import epath
 
 from t2t_jax import storage
 from t2t_jax.checkpoint.model_folder import VOCABULARY, SavedModel, find_model
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, DataConfig
-from t2t_jax.corpus import sources
-from t2t_jax.data import cleaning, selection
-from t2t_jax.data.prepared import Prepared, read_split
+from t2t_jax.data import cleaning, digests, holding_out, selection
+from t2t_jax.data.holding_out import NO_PAST, Past
+from t2t_jax.data.prepare import prepare
+from t2t_jax.data.prepared import HELD_OUT, Prepared, local_copy, open_prepared, read_split
 from t2t_jax.errors import UserError
 from t2t_jax.progress import Progress, log
-from t2t_jax.runs.resolve import data_for
+from t2t_jax.text import sentences
 from t2t_jax.text.lines import Pair, read_lines
 from t2t_jax.translation.translator import Translator, translate_test_set
 
 SPLITS = ("train", "dev", "test")
 _PART = 4096
-_RECIPE = "recipe.json"
+_FOLDER, _RECIPE = "distilled", "recipe.json"
 
 
 class Lesson(NamedTuple):
@@ -37,21 +39,57 @@ class Lesson(NamedTuple):
     data: DataConfig
     mono: Sequence[str]  # Files of source text.
     encoding: str
+    past: Past = NO_PAST  # The teachers'.
+    is_teachers: bool = True  # The teacher has learnt to translate the corpus's lines as they are.
+    # Release 0.1.0 began the run. It split no lines, and held out only the sources that it drew.
+    holds_out_by_source: bool = False
 
     def prepared(self, teacher: str) -> Prepared:
         pieces = str(find_model(teacher) / VOCABULARY)
-        return data_for(Config(data=self.data).with_values({"vocab.type": pieces}))
+        config = Config(data=self.data).with_values({"vocab.type": pieces})
+        past = None if self.holds_out_by_source else self.past
+        return open_prepared(local_copy(prepare(config, past)))
 
-    def sources(self, prepared: Prepared) -> Iterator[str]:
-        """Without those of the dev and test sets, which the student must not have seen."""
-        tests = (s for split in SPLITS[1:] for s, _ in read_split(prepared.folder, split))
-        unseen = {cleaning.normalize(source, self.data) for source in tests}
-        records = selection.read(sources.fetch(self.data).train)
-        blocks = selection.kept(records, prepared.vocabulary, self.data, cleaning.Ledger())
+    def sources(self, prepared: Prepared, teacher: Config) -> Iterator[str]:
+        """Without what the student or its teachers hold out, which the student must not see."""
+        sets = [pair for split in SPLITS[1:] for pair in read_split(prepared.folder, split)]
+        pairs = (pair for _, pair in selection.kept(self.data, prepared.vocabulary))
         lines = (line for path in self.mono for line in read_lines(path, self.encoding, again=True))
         mono = (cleaning.normalize(line, self.data) for line in lines)
-        texts = itertools.chain((pair.source for block in blocks for pair in block), mono)
-        return (text for text in texts if text.strip() and text not in unseen)
+        if self.holds_out_by_source:
+            unseen = {cleaning.normalize(source, self.data) for source, _ in sets}
+            texts = itertools.chain((source for source, _ in pairs), mono)
+            return (text for text in texts if text.strip() and text not in unseen)
+
+        def split(texts: Iterable[str]) -> Iterator[str]:
+            return (sentence for text in texts for sentence in sentences_of(text, teacher))
+
+        whole = [source for source, _ in sets]
+        stored = np.fromfile(prepared.folder / HELD_OUT, digests.LONG)
+        held = digests.union(stored, digests.of_sentences([*whole, *split(whole)]))
+
+        def unseen_of(texts: Iterable[str]) -> Iterator[str]:
+            return (text for text, _ in holding_out.without(((x, "") for x in texts), held))
+
+        own = (source for source, _ in holding_out.without(pairs, held))
+        if not self.is_teachers and teacher.data.langs:
+            own = unseen_of(split(own))
+        return filter(str.strip, itertools.chain(own, unseen_of(split(unseen_of(mono)))))
+
+
+def sentences_of(line: str, model: Config) -> list[str]:
+    """A model that has learnt from sentences drops or merges them if it gets several at once."""
+    if not model.data.langs and model.vocab.type == "char":  # It does some other task.
+        return [line]
+    language = (model.data.langs or ("en",))[0]
+    if not (cuts := sentences.starts(line, language)):
+        return [line]
+    return [line[start:end].strip() for start, end in itertools.pairwise([0, *cuts, len(line)])]
+
+
+def holds_out_by_source(run: RunFolder) -> bool:
+    path = run.path / _FOLDER / _RECIPE
+    return path.exists() and "version" not in storage.read_json(path)
 
 
 def write_corpus(
@@ -63,8 +101,10 @@ def write_corpus(
     deadline: float,
 ) -> epath.Path:
     """A folder with train.jsonl, dev.jsonl and test.jsonl. `deadline` is by the monotonic clock."""
-    folder = run.path / "distilled"
-    recipe, count = _recipe(members, teacher.config, lesson.sources(prepared))
+    folder, config = run.path / _FOLDER, teacher.config
+    recipe, count = _recipe(members, config, lesson.sources(prepared, config))
+    if not lesson.holds_out_by_source:
+        recipe["version"] = "2"
     run.require_usable()
     with run.lock():
         if (folder / _RECIPE).exists():
@@ -78,7 +118,7 @@ def write_corpus(
                 folder.mkdir(exist_ok=True)
             storage.write_file(folder / _RECIPE, json.dumps(recipe))
         if not storage.kind_of(folder):
-            parts = _translate(folder, teacher, lesson.sources(prepared), count, deadline)
+            parts = _translate(folder, teacher, lesson.sources(prepared, config), count, deadline)
             with storage.new_file(folder / "train.jsonl") as file:
                 file.writelines(part.read_bytes() for part in parts)
             for split in SPLITS[1:]:

@@ -74,7 +74,8 @@ def test_warnings(prepared, tmp_path):
     test = write_pairs(tmp_path / "test", [*PAIRS[:40], ("New.", "Neu.")])
     for _ in range(2):  # From the cache too.
         assert (
-            "of the 41 test sentences also occur in training" in prepared(PAIRS, "--test", *test)[2]
+            "of the 41 test sentences also occur in the corpus"
+            in prepared(PAIRS, "--test", *test)[2]
         )
 
 

@@ -88,7 +88,7 @@ def test_an_interruption_keeps_the_vocabulary_and_nothing_half_written(tmp_path,
         with pytest.raises(KeyboardInterrupt):
             prepare.prepare(config)
     assert not prepare.prepared_folder(config).exists()
-    monkeypatch.setattr(prepare, "_learn_vocabulary", interrupt)
+    monkeypatch.setattr(prepare, "learn_vocabulary", interrupt)
     assert len(stored_pairs(open_prepared(local_copy(prepare.prepare(config))))) == 180
 
 

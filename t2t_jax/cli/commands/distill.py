@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from t2t_jax.checkpoint.model_folder import find_model, read_config
 from t2t_jax.cli import process
-from t2t_jax.cli.options import config_from, corpus_from, directed
-from t2t_jax.faster import distilling, shortlisting
+from t2t_jax.cli.options import config_from, directed, pairs_from
+from t2t_jax.faster import distilling, shortlisting, teaching
 from t2t_jax.text.lines import Pair, read_lines
 from t2t_jax.translation.translator import Translator, translate_test_set
 
@@ -33,7 +33,7 @@ def distill(arguments: argparse.Namespace) -> None:
 def shortlist(arguments: argparse.Namespace) -> None:
     config, given = read_config(find_model(arguments.model)), []
     if arguments.pairs:
-        given.append(corpus_from(arguments.pairs, arguments, config).pairs())
+        given.append(pairs_from(arguments, config).pairs())
     if arguments.input:
         given.append(_own_translations(arguments))
     pairs = itertools.chain(*given) if given else shortlisting.training_pairs(config.data)
@@ -44,5 +44,6 @@ def _own_translations(arguments: argparse.Namespace) -> Iterator[Pair]:
     process.keep_freed_memory()
     translator = directed(Translator.load(arguments.model), arguments)
     lines = read_lines(arguments.input, arguments.encoding or "")
-    while block := list(itertools.islice(lines, _LINES_AT_ONCE)):
+    sentences = (x for line in lines for x in teaching.sentences_of(line, translator.config))
+    while block := list(itertools.islice(sentences, _LINES_AT_ONCE)):
         yield from zip(block, translate_test_set(translator, block), strict=True)

@@ -5,20 +5,22 @@ import dataclasses
 import json
 
 from t2t_jax.cli.options import config_from
+from t2t_jax.data import origin, prepared
 from t2t_jax.data import prepare as preparing
-from t2t_jax.data import prepared
+from t2t_jax.data.holding_out import NO_PAST
 from t2t_jax.data.imported_vocab import load_vocabulary
 
 
 def prepare(arguments: argparse.Namespace) -> None:
-    config = config_from(arguments)
+    config = origin.with_reachable_data(config_from(arguments))
+    past = NO_PAST
     if config.train.init or config.train.auto:
         # They import JAX, which preparing does not need.
-        from t2t_jax.runs import finetuning, sizing
+        from t2t_jax.runs import finetuning, lineage, sizing
 
         config = sizing.with_vocabulary_size(finetuning.inherited(config))
-        config = finetuning.with_vocabulary_file(config)
-    folder = preparing.prepare(config)
+        config, past = finetuning.with_vocabulary_file(config), lineage.of_initial_model(config)
+    folder = preparing.prepare(config, past)
     summary = prepared.read_summary(folder)
     if arguments.dump:
         preparing.dump(

@@ -1,0 +1,235 @@
+"""Chooses the dev and test sets, and keeps their sentences out of all training text.
+
+A sentence is held out wherever it occurs: as a source or a target, in any direction and under any
+language code, and in the runs that start from this one.
+"""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from t2t_jax.config import DataConfig, Langs
+from t2t_jax.corpus import sources
+from t2t_jax.data import digests, selection
+from t2t_jax.data.digests import Digests, ShortDigests
+from t2t_jax.data.prepared import set_name
+from t2t_jax.data.selection import Mask, Text
+from t2t_jax.data.spool import Indices, Spool
+from t2t_jax.errors import UserError
+from t2t_jax.text import languages
+from t2t_jax.text.lines import Pair
+
+SPLITS = ("dev", "test")
+Sets = dict[str, list[Pair]]  # By the name of their files in a folder of prepared data.
+
+
+class StoredSet(NamedTuple):
+    split: str
+    langs: Langs
+    pairs: list[Pair]
+
+
+class Past(NamedTuple):
+    """What earlier runs held out and trained on. `runs/lineage.py` reads it from their folders."""
+
+    held_out: Digests = np.empty(0, digests.LONG)
+    trained: ShortDigests = np.empty(0, digests.SHORT)
+    sets: tuple[StoredSet, ...] = ()
+    is_final: bool = False  # It is a resumed run's own, so no other sentence may be held out.
+
+    def key(self) -> str:
+        """For the cache. It is empty if there is no past."""
+        if not (len(self.held_out) or len(self.trained) or self.sets):
+            return ""
+        digest = hashlib.sha256(json.dumps([self.sets, self.is_final, len(self.trained)]).encode())
+        digest.update(self.held_out.tobytes())
+        digest.update(self.trained.tobytes())
+        return digest.hexdigest()
+
+    def pairs(self, split: str, langs: Langs) -> list[Pair]:
+        """The stored set of this direction, or else that of its opposite, reversed."""
+        own = [stored for stored in self.sets if stored.split == split]
+        own.sort(key=lambda stored: stored.langs != langs)
+        for way, stored in itertools.product((1, -1), own):
+            both = zip(stored.langs[::way], langs, strict=False)
+            if all(languages.could_be_same(first, second) for first, second in both):
+                return [(pair[::way][0], pair[::way][1]) for pair in stored.pairs]
+        return []
+
+
+NO_PAST = Past()
+
+
+class HeldOut(NamedTuple):
+    sentences: Digests
+    masks: list[Mask]  # For each direction, the records that must not be trained on.
+    sets: Sets  # Those that do not come from the training text.
+    drawn: dict[str, tuple[Spool, Indices]]  # The others, of which some may prove too long.
+    mirrors: dict[str, str]  # Each of these sets is the one that it names, reversed.
+
+
+def given_sets(data: DataConfig) -> Sets:
+    """Those that come with a data set, or that the user named."""
+    corpora = {
+        set_name(split, langs, data): getattr(splits, split)
+        for langs, splits in sources.by_direction(sources.fetch(data), data).items()
+        for split in SPLITS
+    }
+    corpora |= {f"dev.{name}": corpus for name, corpus in sources.dev_sets(data).items()}
+    return {name: list(corpus.pairs()) for name, corpus in corpora.items() if corpus}
+
+
+def hold_out(text: Text, given: Sets, past: Past) -> HeldOut:
+    data, sides = text.data, sides_to_hold(text)
+    sets, drawn, mirrors = dict(given), {}, {}
+    held = [past.held_out if data.drop_held_out or past.is_final else NO_PAST.held_out]
+    # No sentence may serve for validation in one direction and for testing in another.
+    of_split = {split: [NO_PAST.held_out] for split in SPLITS}
+    for stored in past.sets:
+        of_split[stored.split].append(of_pairs(stored.pairs)[:, sides])
+    for name, pairs in given.items():
+        sentences = of_pairs(pairs)[:, sides]
+        of_split[name.partition(".")[0]].append(sentences)
+        if data.drop_held_out and not (past.is_final or _is_meant(name, pairs, text)):
+            held.append(sentences)
+
+    for number, own in enumerate(text.spools):
+        names = {x: name for x in SPLITS if (name := set_name(x, own.langs, data)) not in given}
+        if own.langs[::-1] in data.directions[:number]:
+            mirrors |= {name: set_name(x, own.langs[::-1], data) for x, name in names.items()}
+        elif past.is_final and all(past.pairs(split, own.langs) for split in names):
+            sets |= {name: past.pairs(split, own.langs) for split, name in names.items()}
+        elif names:
+            known = {split: digests.union(*each) for split, each in of_split.items()}
+            chosen = _choose(own, list(names), known, digests.union(*held), past, sides, data)
+            for split, name in names.items():
+                if not len(chosen[split]) and (pairs := _unseen(past, split, own.langs, sides)):
+                    sets[name], sentences = pairs, of_pairs(pairs)[:, sides]
+                else:
+                    if not len(chosen[split]):
+                        chosen[split] = _seen(own, split, list(names), past, data)
+                    drawn[name] = own, chosen[split]
+                    sentences = own.sentences[chosen[split], sides]
+                held.append(sentences)
+                of_split[split].append(sentences)
+
+    sentences = digests.union(*held)
+    masks = [digests.among(own.sentences[:, sides], sentences).any(axis=1) for own in text.spools]
+    return HeldOut(sentences, masks, sets, drawn, mirrors)
+
+
+def of_pairs(pairs: list[Pair]) -> Digests:
+    return digests.of_sentences(itertools.chain.from_iterable(pairs)).reshape(-1, 2)
+
+
+def without(pairs: Iterable[Pair], sentences: Digests) -> Iterator[Pair]:
+    """The pairs that have none of these sentences on either side."""
+    waiting = iter(pairs)
+    while block := list(itertools.islice(waiting, 1024)):
+        yield from itertools.compress(block, ~digests.among(of_pairs(block), sentences).any(axis=1))
+
+
+def sides_to_hold(text: Text) -> slice:
+    """Both, unless the targets are labels or results, without which nothing could be learnt."""
+    [own, *_] = text.spools
+    if own.langs:
+        return slice(2)
+    inputs, outputs = (len(digests.union(side)) for side in own.sentences[own.is_clean].T)
+    return slice(1 if 2 * outputs < inputs else 2)
+
+
+def _is_meant(name: str, pairs: list[Pair], text: Text) -> bool:
+    """Whether a given set may overlap with training.
+
+    A benchmark keeps its published split, so that its scores compare with those of others. And a
+    user who names a training corpus as a set wants to see how well it is learnt.
+    """
+    data = text.data
+    is_benchmark = data.dataset and not (data.train or data.corpora or data.directions[1:])
+    if is_benchmark and name in SPLITS and not getattr(data, name):
+        return True
+    return any(own.has_corpus(pairs, data) for own in text.spools)
+
+
+def _choose(
+    own: Spool,
+    missing: list[str],
+    known: dict[str, Digests],
+    held: Digests,
+    past: Past,
+    sides: slice,
+    data: DataConfig,
+) -> dict[str, Indices]:
+    """The records for each missing set. `known` has the sentences of the other sets, by split."""
+
+    def has_one_of(sentences: np.ndarray) -> Mask:
+        return digests.among(own.sentences[:, sides], sentences).any(axis=1)
+
+    size, is_new = set_size(own, data), ~has_one_of(past.trained)
+    is_in = {split: has_one_of(sentences) for split, sentences in known.items()}
+    # Pairs that are held out already come first, since they cost no more training text.
+    chosen = {}
+    for split in missing:
+        [other] = (is_in[x] for x in SPLITS if x != split)
+        again = _distinct(own, np.flatnonzero(own.is_clean & is_new & is_in[split] & ~other))
+        chosen[split] = np.random.default_rng(data.seed).permutation(again)[:size]
+    places = [split for n in range(size) for split in missing if n >= len(chosen[split])]
+    is_free = is_new & ~(is_in["dev"] | is_in["test"] | has_one_of(held))
+    # If an earlier run has seen most of the corpus, the rest is what the user wants to teach.
+    places = places[: max(sum(not len(x) for x in chosen.values()), is_free.sum() // 10)]
+    for split, fresh in draw(own, np.flatnonzero(is_free), places, data).items():
+        chosen[split] = np.concatenate([chosen[split], fresh])
+    return {split: np.sort(indices) for split, indices in chosen.items()}
+
+
+def set_size(own: Spool, data: DataConfig) -> int:
+    return min(data.held_out, max(1, own.size // 20))
+
+
+def draw(own: Spool, pool: Indices, places: list[str], data: DataConfig) -> dict[str, Indices]:
+    """A record with a source of its own for each place, which names a split. One is left over."""
+    # Spare candidates stand in for those that turn out blank or repeated.
+    drawn = pool[selection.sample(len(pool), 4 * len(places) + 20, data, stream=0)]
+    distinct = _distinct(own, drawn[own.is_clean[drawn]])
+    order = np.random.default_rng(data.seed).permutation(len(distinct))
+    chosen = distinct[order[:-1][: len(places)]]
+    # A source that occurs several times stands for its first pair, which is never a duplicate.
+    keys, clean = own.sentences[:, 0], pool[own.is_clean[pool]]
+    firsts = _distinct(own, clean[digests.among(keys[clean], np.sort(keys[chosen]))])
+    split_of = dict(zip(keys[chosen].tolist(), places, strict=False))
+    splits = np.array([split_of[key] for key in keys[firsts].tolist()], str)
+    return {split: firsts[splits == split] for split in set(places)}
+
+
+def _distinct(own: Spool, indices: Indices) -> Indices:
+    """The first record of each source."""
+    return indices[np.sort(np.unique(own.sentences[indices, 0], return_index=True)[1])]
+
+
+def _unseen(past: Past, split: str, langs: Langs, sides: slice) -> list[Pair]:
+    """A stored set, without the pairs that one of the earlier runs has trained on."""
+    pairs = past.pairs(split, langs)
+    is_seen = digests.among(of_pairs(pairs)[:, sides], past.trained).any(axis=1)
+    return list(itertools.compress(pairs, ~is_seen))
+
+
+def _seen(own: Spool, split: str, missing: list[str], past: Past, data: DataConfig) -> Indices:
+    """The last resort. Validation can do with pairs that were trained on, but a test cannot."""
+    path = own.splits.train[0].paths[0]
+    seen = np.flatnonzero(own.is_clean & digests.among(own.sentences, past.trained).any(axis=1))
+    chosen = draw(own, seen, [split] * set_size(own, data), data)[split]
+    if not len(chosen):
+        raise UserError(
+            f"{path} has too few usable, distinct pairs to set any aside for "
+            f"{' and '.join(missing)}. Give more text, or --dev and --test."
+        )
+    if split == "test":
+        raise UserError(
+            f"The model was trained on {path}, and no test set that it has not seen is stored with "
+            "it. Give --test, or the model's run folder."
+        )
+    return chosen

@@ -1,0 +1,69 @@
+"""How release 0.1.0 held out pairs: by their exact source, in each direction by itself.
+
+Only its runs use this, since a run must resume on the data that it began with.
+"""
+
+import numpy as np
+
+from t2t_jax.config import DataConfig, Langs
+from t2t_jax.data import digests, holding_out, selection
+from t2t_jax.data.digests import Digests
+from t2t_jax.data.holding_out import SPLITS, HeldOut, Past, Sets, StoredSet, draw, set_size
+from t2t_jax.data.prepared import set_name
+from t2t_jax.data.selection import Text
+from t2t_jax.data.spool import Block, Indices
+
+
+def hold_out(text: Text, given: Sets) -> HeldOut:
+    """`text` must have exact digests."""
+    data, nothing = text.data, np.empty(0, digests.LONG)
+    held: dict[Langs, Digests] = {}
+    masks, drawn, mirrors = [], {}, {}
+    for own in text.spools:
+        names = {x: name for x in SPLITS if (name := set_name(x, own.langs, data)) not in given}
+        if (opposite := own.langs[::-1]) in held:
+            mirrors |= {name: set_name(x, opposite, data) for x, name in names.items()}
+            masks.append(digests.among(own.sentences[:, 1], held[opposite]))
+            continue
+        sources = own.sentences[:, 0]
+        chosen = draw(own, np.arange(own.size), list(names) * set_size(own, data), data)
+        for split, indices in chosen.items():
+            alike = digests.among(sources, np.sort(sources[indices]))
+            drawn[names[split]] = own, np.flatnonzero(alike)
+        held[own.langs] = np.sort(np.concatenate([nothing, *(sources[x] for x in chosen.values())]))
+        masks.append(digests.among(sources, held[own.langs]))
+    return HeldOut(nothing, masks, dict(given), drawn, mirrors)
+
+
+def recovered(data: DataConfig, past: Past) -> Past:
+    """Adds what such a run did not store, from its corpus: its dev sets and what it trained on.
+
+    The corpus may have changed, so all of it counts as trained on but for the sets that are known.
+    """
+    given, sets, trained = holding_out.given_sets(data), list(past.sets), []
+    with selection.opened(data, exact=True) as text:
+        drawn = {x: list(own.pairs(at)) for x, (own, at) in hold_out(text, given).drawn.items()}
+        held: dict[Langs, Digests] = {}
+        for own in text.spools:
+            dev, test = (set_name(split, own.langs, data) for split in SPLITS)
+            stored = past.pairs("test", own.langs)
+            known = list(stored) if test in drawn else []
+            # If the stored test set is drawn again, so is the dev set that went with it.
+            if dev in drawn and known and {*known} <= {*drawn[test]}:
+                sets.append(StoredSet("dev", own.langs, drawn[dev]))
+                known += drawn[dev]
+            if dev in given:
+                sets.append(StoredSet("dev", own.langs, given[dev]))
+            if test in given and not stored:
+                sets.append(StoredSet("test", own.langs, given[test]))
+            if is_mirror := own.langs[::-1] in held:
+                sources = held[own.langs[::-1]]
+            else:
+                sources = held[own.langs] = np.sort(digests.of_texts(s for s, _ in known))
+            is_trained = own.is_clean & ~digests.among(own.sentences[:, int(is_mirror)], sources)
+            trained += text.workers.map(_sentences, own.by_block(np.flatnonzero(is_trained)))
+    return Past(past.held_out, digests.union(past.trained, *trained), tuple(sets))
+
+
+def _sentences(block: Block, indices: Indices) -> digests.ShortDigests:
+    return digests.short(holding_out.of_pairs(block.pairs(indices)))

@@ -1,0 +1,150 @@
+"""One direction's training text, read once, and kept in blocks on disk for the workers.
+
+Parsing the files is the only step that one core must take alone. Every later choice, such as what
+is held out or sampled, is made on arrays that have an entry for each record.
+"""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int, UInt8, UInt64
+
+from t2t_jax.config import DataConfig, Langs
+from t2t_jax.corpus.diagnosis import Watch
+from t2t_jax.corpus.formats.base import Record
+from t2t_jax.corpus.sources import Splits
+from t2t_jax.data import cleaning, digests
+from t2t_jax.data.cleaning import CODES
+from t2t_jax.data.workers import Workers
+from t2t_jax.progress import Progress
+from t2t_jax.text.lines import Pair
+
+Indices = Int[np.ndarray, " chosen"]  # Of records, in ascending order.
+Faults = UInt8[np.ndarray, " records"]  # Values of `cleaning.CODES`.
+
+_PAIRS_AT_ONCE, _CHARACTERS_AT_ONCE = 4096, 4_000_000
+
+
+class Block(NamedTuple):
+    path: Path
+    corpus: int  # Its place in `splits.train`.
+    start: int
+    stop: int
+
+    def records(self) -> list[Record]:
+        return list(map(Record, *json.loads(self.path.read_bytes())))
+
+    def pairs(self, indices: Indices) -> list[Pair]:
+        sources, targets, _ = json.loads(self.path.read_bytes())
+        return [(sources[i], targets[i]) for i in (indices - self.start).tolist()]
+
+
+class Spool(NamedTuple):
+    langs: Langs
+    splits: Splits
+    blocks: list[Block]
+    faults: Faults  # Those that show without a vocabulary.
+    sentences: UInt64[np.ndarray, "records 2"]  # The digests of the source and of the target.
+    warnings: list[str]
+
+    @property
+    def size(self) -> int:
+        return len(self.faults)
+
+    @property
+    def is_clean(self) -> Bool[np.ndarray, " records"]:
+        """A duplicate counts, since samples are drawn before duplicates are dropped."""
+        return (self.faults == 0) | (self.faults == CODES["duplicate"])
+
+    def by_block(self, indices: Indices) -> Iterator[tuple[Block, Indices]]:
+        cuts = np.searchsorted(indices, [block.stop for block in self.blocks[:-1]])
+        each = zip(self.blocks, np.split(indices, cuts), strict=True)
+        return ((block, own) for block, own in each if len(own))
+
+    def pairs(self, indices: Indices) -> Iterator[Pair]:
+        return (pair for block, own in self.by_block(indices) for pair in block.pairs(own))
+
+    def has_corpus(self, pairs: list[Pair], data: DataConfig) -> bool:
+        """Whether these pairs are all of one of its corpora, in the same order."""
+        for _, group in itertools.groupby(self.blocks, lambda block: block.corpus):
+            blocks = list(group)
+            if len(own := np.arange(blocks[0].start, blocks[-1].stop)) == len(pairs):
+                normal = [tuple(cleaning.normalize(text, data) for text in pair) for pair in pairs]
+                if list(self.pairs(own)) == normal:
+                    return True
+        return False
+
+    def example(self, index: int) -> str:
+        [(block, _)] = self.by_block(np.array([index]))
+        record = block.records()[index - block.start]
+        place = self.splits.train[block.corpus].place(record)
+        # `repr` keeps the text's control characters from reaching a terminal.
+        return f"{place}: {record.source[:60]!r} → {record.target[:60]!r}"
+
+
+def spool(
+    langs: Langs, splits: Splits, data: DataConfig, folder: Path, workers: Workers, exact: bool
+) -> Spool:
+    """With `exact`, two sentences have the same digest only if they are spelled alike."""
+    blocks: list[Block] = []
+    watches = [Watch(corpus) for corpus in splits.train]
+
+    def jobs(progress: Progress) -> Iterator[tuple[object, ...]]:
+        for number, (corpus, watch) in enumerate(zip(splits.train, watches, strict=True)):
+            is_known = data.dataset or corpus.backwards
+            read = corpus.records() if is_known else watch.over(corpus.records())
+            for records in _in_blocks(read):
+                start = blocks[-1].stop if blocks else 0
+                blocks.append(Block(folder / f"{start}.json", number, start, start + len(records)))
+                progress.advance(len(records))
+                # Columns of strings reach a worker several times sooner than named tuples.
+                yield blocks[-1].path, list(zip(*records, strict=True)), data, exact
+
+    folder.mkdir()
+    with Progress("Reading", None, "pairs") as progress:
+        screened = list(workers.map(_screen, jobs(progress)))
+    faults, sentences, pairs = map(np.concatenate, zip(*screened, strict=True))
+    if data.drop_duplicates:
+        clean = np.flatnonzero(faults == 0)
+        firsts = np.unique(pairs, return_index=True)[1]
+        faults[np.delete(clean, firsts)] = CODES["duplicate"]
+    warnings = [warning for watch in watches for warning in watch.warnings()]
+    return Spool(langs, splits, blocks, faults, sentences, warnings)
+
+
+def _in_blocks(records: Iterable[Record]) -> Iterator[list[Record]]:
+    block, characters = [], 0
+    for record in records:
+        block.append(record)
+        characters += len(record.source) + len(record.target)
+        if len(block) == _PAIRS_AT_ONCE or characters > _CHARACTERS_AT_ONCE:
+            yield block
+            block, characters = [], 0
+    if block:
+        yield block
+
+
+def _screen(
+    path: Path, columns: list[tuple], data: DataConfig, exact: bool
+) -> tuple[Faults, UInt64[np.ndarray, "records 2"], UInt64[np.ndarray, " clean"]]:
+    """Normalises and writes a block. Returns its faults, and digests of its sentences and pairs."""
+    sources, targets, numbers, faults = map(list, columns)
+    for i, fault in enumerate(faults):
+        if not fault:
+            sources[i] = cleaning.normalize(sources[i], data)
+            targets[i] = cleaning.normalize(targets[i], data)
+            faults[i] = cleaning.text_fault(sources[i], targets[i], data)
+    content = json.dumps([sources, targets, numbers], ensure_ascii=False)
+    path.write_bytes(content.encode(errors="surrogatepass"))  # A damaged record holds surrogates.
+
+    clean = [i for i, fault in enumerate(faults) if not fault]
+    sentences = np.zeros((len(faults), 2), digests.LONG)
+    digest = digests.of_texts if exact else digests.of_sentences
+    for side, texts in enumerate((sources, targets)):
+        sentences[clean, side] = digest(texts[i] for i in clean)
+    pairs = (f"{sources[i]}\n{targets[i]}" for i in clean if data.drop_duplicates)
+    return np.array([CODES[x] for x in faults], np.uint8), sentences, digests.of_texts(pairs)

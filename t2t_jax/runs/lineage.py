@@ -1,0 +1,118 @@
+"""What a model's run held out and trained on, for the runs and tools that start from that model."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from etils import epath
+
+from t2t_jax import storage
+from t2t_jax.checkpoint.model_folder import find_model, read_config
+from t2t_jax.config import Config, DataConfig
+from t2t_jax.corpus import sources
+from t2t_jax.data import digests, holding_out, holding_out_sources
+from t2t_jax.data.holding_out import NO_PAST, SPLITS, Past, StoredSet
+from t2t_jax.data.prepare import prepare_again
+from t2t_jax.data.prepared import (
+    HELD_OUT,
+    TRAINED,
+    Prepared,
+    local_copy,
+    open_prepared,
+    read_split,
+    read_summary,
+    set_name,
+    split_files,
+)
+from t2t_jax.errors import UserError
+from t2t_jax.progress import log
+from t2t_jax.storage import PathLike
+
+_SUMMARY = "data.json"
+
+
+def of_initial_model(config: Config) -> Past:
+    return of_models([config.train.init] if config.train.init else [])
+
+
+def of_models(models: Sequence[PathLike]) -> Past:
+    return _joined([_of_model(find_model(model)) for model in models])
+
+
+def held_out_by(model: PathLike) -> digests.Digests:
+    """Only what the run has stored, so it reads no corpus."""
+    run = find_model(model).parent
+    return _with_sets(_stored(run)).held_out if storage.kind_of(run) == "run" else NO_PAST.held_out
+
+
+def data_of(run: epath.Path, config: Config) -> Prepared:
+    """The data of a run that resumes. It holds out the sentences that the run has stored."""
+    first = read_summary(run, _SUMMARY)
+    past = None if first.past is None else _stored(run)._replace(is_final=True)
+    return open_prepared(local_copy(prepare_again(config, first, past)))
+
+
+def _of_model(model: epath.Path, children: tuple[epath.Path, ...] = ()) -> Past:
+    past = _stored(model.parent) if storage.kind_of(model.parent) == "run" else NO_PAST
+    if len(past.trained):
+        return _with_sets(past)
+    # A model folder by itself, or a run of release 0.1.0. Its files may still tell, if they exist.
+    config, older = read_config(model), []
+    with contextlib.suppress(UserError, OSError):
+        if _is_at_hand(config.data):
+            log.info(f"Reading the text that {model} was trained on")
+            past = holding_out_sources.recovered(config.data, past)
+    with contextlib.suppress(UserError, OSError):
+        if config.train.init and (parent := find_model(config.train.init)) not in children:
+            older.append(_of_model(parent, (*children, parent)))
+    return _joined([_with_sets(past), *older])
+
+
+def _stored(run: epath.Path) -> Past:
+    data = read_config(run).data
+    names = [(x, langs, set_name(x, langs, data)) for langs in data.directions for x in SPLITS]
+    sets = tuple(
+        StoredSet(split, langs, read_split(run, name))
+        for split, langs, name in names
+        if split_files(run, name)[0].exists()
+    )
+    if read_summary(run, _SUMMARY).past is None:
+        return Past(sets=sets)
+    try:
+        held_out = np.frombuffer((run / HELD_OUT).read_bytes(), digests.LONG)
+        return Past(held_out, np.frombuffer((run / TRAINED).read_bytes(), digests.SHORT), sets)
+    except (FileNotFoundError, ValueError):
+        raise UserError(
+            f"{run} lacks {HELD_OUT} or {TRAINED}, or a part of one. Copy it again."
+        ) from None
+
+
+def _with_sets(past: Past) -> Past:
+    """A run need not have held out all of its sets, as with a benchmark. Later runs do."""
+    # Where no languages are named, targets may be labels, which must not be held out.
+    each = (holding_out.of_pairs(x.pairs)[:, : 2 if x.langs else 1] for x in past.sets)
+    # A set that was trained on in full is a training corpus, named again to watch it being learnt.
+    unlearnt = (x for x in each if not digests.among(x, past.trained).all())
+    return past._replace(held_out=digests.union(past.held_out, *unlearnt))
+
+
+def _joined(pasts: list[Past]) -> Past:
+    return Past(
+        digests.union(NO_PAST.held_out, *(past.held_out for past in pasts)),
+        digests.union(NO_PAST.trained, *(past.trained for past in pasts)),
+        tuple(stored for past in pasts for stored in past.sets),
+    )
+
+
+def _is_at_hand(data: DataConfig) -> bool:
+    """Whether the text can be read without a download, a build or a wait for a pipe."""
+    if not (data.train or data.corpora):
+        is_built = data.dataset and not sources.needs_tfds(data)
+        return bool(is_built) and sources.whereabouts(data) == "local"
+    return not any(
+        storage.is_remote(path)
+        or path.startswith(("/dev/", "/proc/"))
+        or (os.path.exists(path) and not os.path.isfile(path))
+        for path in data.files
+    )

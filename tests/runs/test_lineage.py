@@ -1,0 +1,228 @@
+"""No run trains on a sentence that it, or a run that it comes from, has held out.
+
+The runs here are folders with all that training stores about its data, but without real steps.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from t2t_jax import UserError, load_config, storage
+from t2t_jax.checkpoint.run_folder import RunFolder
+from t2t_jax.config import to_yaml
+from t2t_jax.corpus.datasets import demo
+from t2t_jax.corpus.diagnosis import Watch
+from t2t_jax.data.prepare import prepare
+from t2t_jax.data.prepared import open_prepared, read_split
+from t2t_jax.faster import shortlisting, teaching
+from t2t_jax.runs import lineage, resolve
+from tests.support import write_pairs
+
+PAIRS = demo.splits()["train"][:600]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _no_diagnosis():
+    """Loading the language identifier would take most of these tests' time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Watch, "warnings", lambda _: [])
+        yield
+
+
+def files(stem, pairs):
+    return list(map(str, write_pairs(stem, pairs)))
+
+
+def config_of(init="", **data):
+    values = {"langs": ["en", "de"], "max_ratio": None} | data
+    overrides = [f"data.{key}={json.dumps(value)}" for key, value in values.items()]
+    config = load_config("demo", [*overrides, "vocab.type=char", "vocab.size=400"])
+    return config.with_values({"train.init": str(init)})
+
+
+def start(path, config, by_source=False):
+    data = open_prepared(Path(prepare(config, None))) if by_source else resolve.data_for(config)
+    run = RunFolder(path)
+    path.mkdir()
+    run.start(data.folder)
+    run.write_config(config)
+    for stored in path.glob("dev.*") if by_source else ():
+        stored.unlink()  # The first release did not keep these.
+    with storage.new_folder(run.model, "model") as model:
+        (model / "config.yaml").write_text(to_yaml(config))
+        shutil.copy(data.folder / "vocab.model", model)
+    return data
+
+
+def sentences(texts):
+    return {" ".join(text.lower().split()) for text in texts}
+
+
+def trained(data):
+    each = (np.split(side.tokens, side.starts[1:]) for side in (data.source, data.target))
+    return sentences(data.vocabulary.decode(ids.tolist()) for side in each for ids in side)
+
+
+def held(data, split="*"):
+    names = [x.stem for x in data.folder.glob("*.source") if x.match(f"{split}.*")]
+    return sentences(x for name in names for pair in read_split(data.folder, name) for x in pair)
+
+
+@pytest.mark.parametrize("langs", [["de", "en-US"], ["deu", "eng_Latn"]])
+def test_the_opposite_direction_under_other_codes_trains_on_no_test_pair(tmp_path, langs):
+    corpora = [
+        {"files": files(tmp_path / "a", PAIRS), "langs": ["en", "de"]},
+        {"files": files(tmp_path / "b", [(t, s) for s, t in PAIRS[::-1]]), "langs": langs},
+    ]
+    data = resolve.data_for(config_of(corpora=corpora))
+    assert not held(data) & trained(data)
+    assert len(held(data)) == 120  # The second direction costs no more text.
+    assert not held(data, "dev") & held(data, "test")
+
+
+@pytest.mark.parametrize("test_is_given", [False, True])
+def test_another_source_language_trains_on_no_reference(tmp_path, test_is_given):
+    german, french = [(t, s) for s, t in PAIRS], [(s[::-1], f" {s.upper()}") for s, _ in PAIRS]
+    corpora = [
+        {"files": files(tmp_path / "a", german[40 * test_is_given :]), "langs": ["de", "en"]},
+        {"files": files(tmp_path / "b", french[::-1]), "langs": ["fr", "en"]},
+    ]
+    test = files(tmp_path / "test", german[:40]) if test_is_given else []
+    data = resolve.data_for(config_of(corpora=corpora, langs=["de", "en"], test=test))
+    assert not held(data) & trained(data)
+    assert min(data.summary.directions.values()) > 500
+
+
+@pytest.mark.parametrize("overlap", [PAIRS[:20], [(s + "?", t) for s, t in PAIRS[:20]]])
+def test_a_given_set_is_taken_out_of_the_corpus_unless_the_user_objects(tmp_path, overlap):
+    text = {"train": files(tmp_path / "a", PAIRS), "test": files(tmp_path / "test", overlap)}
+    data = resolve.data_for(config_of(**text))
+    assert not held(data) & trained(data)
+    assert "20 of the 20 test sentences also occur in the corpus" in data.summary.warnings[0]
+    data = resolve.data_for(config_of(**text, drop_held_out=False))
+    assert sentences(t for _, t in overlap) <= trained(data)
+    assert "also occur in training" in data.summary.warnings[0]
+
+
+def test_labels_are_not_held_out(tmp_path):
+    labelled = [(source, "yes" if "dog" in source else "no") for source, _ in PAIRS]
+    config = config_of(train=files(tmp_path / "a", labelled), langs=[])
+    assert len(start(tmp_path / "run", config).source.lengths) == 540
+    child = config.with_values({"train.init": str(tmp_path / "run")})
+    assert len(resolve.data_for(child).source.lengths) == 540
+
+
+@pytest.mark.parametrize("by_source", [False, True])
+@pytest.mark.parametrize("later", [PAIRS[:501], PAIRS[:250], PAIRS[100:]])
+def test_fine_tuning_neither_learns_the_test_set_nor_tests_on_what_was_learnt(
+    tmp_path, later, by_source
+):
+    first = start(tmp_path / "run", config_of(train=files(tmp_path / "a", PAIRS[:500])), by_source)
+    child = resolve.data_for(config_of(tmp_path / "run", train=files(tmp_path / "b", later)))
+    assert not (held(first) | held(child)) & trained(child)
+    assert not held(child) & trained(first)
+    assert len(held(child, "test")) > 10
+
+
+def test_a_model_without_its_run_is_not_tested_on_its_own_corpus(tmp_path):
+    train = files(tmp_path / "a", PAIRS)
+    start(tmp_path / "run", config_of(train=train))
+    model = shutil.copytree(tmp_path / "run" / "model", tmp_path / "model")
+    with pytest.raises(UserError, match="Give --test, or the model's run folder"):
+        resolve.data_for(config_of(model, train=train))
+
+
+def test_a_run_resumes_on_its_data_without_the_cache_or_its_parent_and_with_another_dev_set(
+    tmp_path, monkeypatch
+):
+    start(tmp_path / "parent", config_of(train=files(tmp_path / "a", PAIRS[:400])))
+    config = config_of(tmp_path / "parent", train=files(tmp_path / "b", PAIRS[200:]))
+    first, run = start(tmp_path / "run", config), RunFolder(tmp_path / "run")
+    shutil.rmtree(tmp_path / "parent")
+    monkeypatch.setenv("T2T_CACHE_DIR", str(tmp_path / "cache"))
+    assert held(resolve._same_data_again(config, run)) == held(first)
+    other = config.with_values({"data.dev": tuple(files(tmp_path / "dev", PAIRS[-9:]))})
+    again = resolve._same_data_again(other, run)
+    assert again.summary.fingerprint == first.summary.fingerprint
+    assert held(again, "test") == held(first, "test")
+    assert read_split(again.folder, "dev") == PAIRS[-9:]
+
+
+def test_a_run_that_held_out_by_source_resumes_so(tmp_path, monkeypatch):
+    reworded = [(f"{source}!", target) for source, target in PAIRS[:200]]
+    config = config_of(train=files(tmp_path / "a", [*PAIRS, *reworded]))
+    first = start(tmp_path / "run", config, by_source=True)
+    monkeypatch.setenv("T2T_CACHE_DIR", str(tmp_path / "cache"))
+    assert resolve.data_for(config).summary.fingerprint != first.summary.fingerprint
+    again = resolve._same_data_again(config, RunFolder(tmp_path / "run"))
+    assert again.summary == first.summary
+    assert held(again) == held(first)
+
+
+CODES = {"en": ["en", "en-US"], "de": ["de", "de_AT"], "fr": ["fr"]}
+DIRECTIONS = [(a, b) for a in CODES for b in CODES if a != b]
+
+
+@st.composite
+def corpus(draw):
+    """A stretch of a text that exists in all languages, with repeats and rewordings."""
+    direction, first = draw(st.sampled_from(DIRECTIONS)), draw(st.integers(0, 120))
+    rng = np.random.default_rng(draw(st.integers(0, 99)))
+    numbers = [*range(first, first + draw(st.integers(60, 140))), *rng.integers(0, 260, 15)]
+    styles = [str, str, str, str.upper, lambda x: x.replace(" ", "  "), lambda x: f"{x} too"]
+    pairs = [tuple(rng.choice(styles)(f"{code} says {n}") for code in direction) for n in numbers]
+    return [draw(st.sampled_from(CODES[code])) for code in direction], pairs
+
+
+RUN = st.tuples(st.lists(corpus(), min_size=1, max_size=3), st.booleans(), st.integers(0, 3))
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.too_slow])
+@given(st.lists(RUN, min_size=1, max_size=3), st.sampled_from(["", "dev", "test"]))
+def test_no_held_out_sentence_is_in_any_training_text(runs, given_split):
+    with tempfile.TemporaryDirectory() as name:
+        folder, init, all_held, all_trained = Path(name), "", set(), set()
+        for number, (corpora, both, seed) in enumerate(runs):
+            entries = [
+                {"files": files(folder / f"{number}-{i}", pairs), "langs": langs}
+                for i, (langs, pairs) in enumerate(corpora)
+            ]
+            langs, pairs = corpora[0]
+            data = {"corpora": entries, "langs": langs, "both_directions": both, "seed": seed}
+            if given_split and not init:
+                data[given_split] = files(folder / "given", pairs[5:12])
+            config = config_of(init, **data)
+            try:
+                prepared = start(folder / str(number), config)
+            except UserError as error:
+                if init and "was trained on" in str(error):
+                    break
+                raise
+            init = folder / str(number)
+            all_held |= held(prepared)
+            all_trained |= trained(prepared)
+            assert not all_held & trained(prepared)
+            assert not held(prepared, "test") & all_trained
+
+        # The last model's first corpus grows, and then teaches a shortlist and a student.
+        config = RunFolder(init).config()
+        [(langs, pairs), *_] = runs[int(init.name)][0]
+        train = files(folder / f"{init.name}-0", [("new", "neu"), *pairs])
+        kept = shortlisting.unseen(shortlisting.training_pairs(config.data), init)
+        texts = sentences(text for pair in kept for text in pair)
+        assert texts
+        assert not all_held & texts
+        lesson = teaching.Lesson(
+            config_of(train=train, langs=langs).data, train, "", lineage.of_models([init])
+        )
+        prepared = lesson.prepared(init)
+        texts = sentences(lesson.sources(prepared, config))
+        assert texts
+        assert not (all_held | held(prepared)) & texts
+        assert not held(prepared, "test") & all_trained
