@@ -56,6 +56,7 @@ class Run:
         settings = [f"--set={s}" for s in (*SETTINGS.split(), f"parallel.strategy={strategy}")]
         command = ["train", "demo", f"--out={self.folder}", f"--steps={self.steps}", *settings]
         env |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+        env |= {"T2T_LEASE_SECONDS": "6"}  # After each kill, the next start waits this long.
         return subprocess.Popen(
             [
                 sys.executable,

@@ -11,9 +11,9 @@ from t2t_jax.config import Config, to_yaml
 from t2t_jax.errors import UserError
 from t2t_jax.storage import PathLike
 
-_DATA = "data.json"
+DATA_SUMMARY = "data.json"
 # Copied from the prepared data, as its held-out sets are, so that a run outlives the cache.
-_COPIES = {VOCABULARY: VOCABULARY, "summary.json": _DATA}
+_COPIES = {VOCABULARY: VOCABULARY, "summary.json": DATA_SUMMARY}
 
 
 class RunFolder:
@@ -76,4 +76,4 @@ class RunFolder:
         return (self.path / VOCABULARY).read_bytes()
 
     def data_fingerprint(self) -> str:
-        return storage.read_json(self.path / _DATA)["fingerprint"]
+        return storage.read_json(self.path / DATA_SUMMARY)["fingerprint"]

@@ -7,7 +7,7 @@ from t2t_jax.config import DataConfig, Langs
 from t2t_jax.config.data import FilesConfig
 from t2t_jax.corpus.datasets import demo, download, hub, multi30k, tfds
 from t2t_jax.corpus.datasets.retrying import RefusedError
-from t2t_jax.corpus.datasets.splits import Splits, slug
+from t2t_jax.corpus.datasets.splits import Splits, slug, text_folder
 from t2t_jax.corpus.reading import Corpus
 from t2t_jax.errors import TransientError, UserError
 from t2t_jax.progress import log
@@ -153,8 +153,13 @@ def whereabouts(data: DataConfig) -> Literal["local", "download"]:
     return "download" if _missing_urls(data) else "local"
 
 
+def needs_tfds(data: DataConfig) -> bool:
+    """Whether `fetch` would have to build the data set with TFDS."""
+    return data.dataset.startswith("tfds:") and not storage.kind_of(text_folder(data))
+
+
 def needs_tensorflow(data: DataConfig) -> bool:
-    return tfds.needs_tensorflow(data)
+    return needs_tfds(data) and data.dataset not in tfds.PAPERS_DATA_SETS
 
 
 def _data_set(data: DataConfig) -> _DataSet:

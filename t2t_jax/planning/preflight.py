@@ -4,15 +4,15 @@ import uuid
 from typing import Any
 
 from t2t_jax import storage
-from t2t_jax.checkpoint.run_folder import RunFolder
+from t2t_jax.checkpoint.run_folder import DATA_SUMMARY, RunFolder
 from t2t_jax.config import Config
 from t2t_jax.corpus import sources
 from t2t_jax.data import origin
 from t2t_jax.data import prepare as preparing
-from t2t_jax.data.prepared import VOCABULARY
+from t2t_jax.data.prepared import VOCABULARY, read_summary
 from t2t_jax.errors import UserError
 from t2t_jax.parallel.catalog import parse_hardware
-from t2t_jax.runs import finetuning, resolve, sizing
+from t2t_jax.runs import finetuning, lineage, resolve, sizing
 from t2t_jax.training import estimates, freezing
 from t2t_jax.training.stepper import model_for
 
@@ -50,7 +50,8 @@ def preflight(config: Config, run: RunFolder, hardware: str | None) -> dict[str,
     result["in_use"] = storage.is_leased(run.path)
     if resuming := run.has_progress():
         config = _continued(config, run)
-        is_prepared = bool(storage.kind_of(preparing.prepared_folder(config)))
+        folder = preparing.prepared_folder(config, read_summary(run.path, DATA_SUMMARY).past)
+        is_prepared = bool(storage.kind_of(folder))
     else:
         config = finetuning.inherited(config)
         is_prepared = bool(origin.already_prepared(config))
@@ -64,11 +65,12 @@ def prepare(config: Config, run: RunFolder, hardware: str | None) -> dict[str, A
     """Prepares into the cache the data that this run will look for there, on an accelerator."""
     result = dry_run(config, run, hardware)
     if run.has_progress():
-        config = _continued(config, run)
+        lineage.data_of(run.path, _continued(config, run))
     else:
         config = origin.with_reachable_data(finetuning.inherited(config))
         config = finetuning.with_vocabulary_file(sizing.with_vocabulary_size(config))
-    return result | {"data": "prepared", "folder": str(preparing.prepare(config))}
+        preparing.prepare(config, lineage.of_initial_model(config))
+    return result | {"data": "prepared"}
 
 
 def _continued(config: Config, run: RunFolder) -> Config:

@@ -16,7 +16,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from t2t_jax.errors import UserError
+from t2t_jax.errors import TransientError, UserError
 from t2t_jax.progress import log
 from t2t_jax.storage.faults import patiently
 from t2t_jax.storage.places import PathLike, bucket_of, children, is_remote, locate
@@ -76,15 +76,17 @@ class _Lease:
             patiently(functools.partial(self._create, number, json.dumps(ticket).encode()))
             # A refusal proves nothing, as the client repeats a request whose answer was lost.
             stored = self._read(number)
+            if not stored and self._highest() <= number:
+                raise TransientError(f"{self._path(number)} was written but cannot be read.")
             if stored.get("holder") != self._holder:
                 return False
             self._number = number
             if stored == ticket:  # Otherwise an earlier try left it, and it is already older.
                 break
         numbers = self._numbers()
-        if max(numbers) != number:  # The number was free only because a successor had tidied up.
+        if max(numbers) > number:  # The number was free only because a successor had tidied up.
             return False
-        for old in numbers - {number}:
+        for old in numbers - {0, number}:
             with suppress(OSError):
                 self._bucket.rm_file(self._path(old))
         return True

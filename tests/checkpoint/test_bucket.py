@@ -2,18 +2,18 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests import buckets, support
 from tests.support import t2t
 
-needs_minio = pytest.mark.skipif(not buckets.MINIO, reason="needs MinIO; `make minio` gets it")
 
-
-@pytest.fixture(scope="module", params=["gs", pytest.param("s3", marks=needs_minio)])
+@pytest.fixture(scope="module", params=["gs", pytest.param("s3", marks=buckets.needs_minio)])
 def bucket(request):
     with buckets.serving(request.param) as env:
         prelude = "import fsspec; fsspec.config.set_conf_env(fsspec.config.conf)"
@@ -60,6 +60,52 @@ def test_a_run_moves_between_machines_through_a_bucket(tiny, tiny_run, tmp_path,
     result = json.loads(t2t("evaluate", run, "--json", **machine("third"))[0])
     assert result["sentences"] == 8
     assert result["translations"].startswith(f"{run}/evaluations/")
+
+
+def test_a_second_job_is_refused_but_succeeds_one_that_is_frozen(tiny, tmp_path, bucket):
+    run, env = f"{bucket[0]}/contested", bucket[1] | {"T2T_LEASE_SECONDS": "6"}
+    train = "train", tiny, "--out", run, "--set=train.validate_every=100000"
+    first = support.start(*train, "--steps=100000", env=env, cold=True)
+    try:
+        for line in first.stderr:
+            if line.startswith(b"Training: 40/"):
+                break
+        # Its log would fill the pipe, and so freeze it too soon.
+        errors = ThreadPoolExecutor(1).submit(first.stderr.read)
+        refusal = t2t(*train, "--steps=2", env=env, status=2)[1]
+        assert "Another job is training" in refusal
+        assert json.loads(t2t(*train, "--preflight", env=env)[0])["in_use"]
+        first.send_signal(signal.SIGSTOP)
+        listing = f"fs, path = fsspec.url_to_fs('{run}'); "
+        last = in_bucket(bucket, listing + "print(max(fs.ls(path + '/checkpoints')))")
+        t2t(*train, f"--steps={int(last[-9:]) + 4}", env=env)
+        contents = "print({x: fs.ukey(x) for x in fs.find(path) if '.lock' not in x})"
+        before = in_bucket(bucket, listing + contents)
+        first.send_signal(signal.SIGCONT)
+        assert first.wait(120) == 2
+    finally:
+        first.kill()
+    assert b"Another job has taken over" in errors.result()
+    assert in_bucket(bucket, listing + contents) == before
+
+
+def test_text_in_a_bucket_trains_resumes_and_is_scored(tiny, tiny_run, tmp_path, bucket):
+    text, options = f"{bucket[0]}/text", []
+    in_bucket(
+        bucket,
+        f"[storage.write_file('{text}/' + x.name, x.read_bytes()) "
+        f"for x in storage.locate('{tiny.parent}').glob('*.??')]",
+    )
+    for split in ("train", "dev", "test"):
+        options += [f"--{split}", f"{text}/{split}.en", f"{text}/{split}.de"]
+    env = bucket[1] | {"T2T_CACHE_DIR": str(tmp_path / "cache")}
+    t2t("train", tiny, "--out", tmp_path / "run", *options, "--steps=12", env=env)
+    stored = tmp_path / "run/config.yaml"
+    assert f"- {text}/dev.en" in stored.read_text()
+    t2t("train", stored, "--out", tmp_path / "run", "--steps=24", env=env)
+    assert support.curve(tmp_path / "run") == support.curve(tiny_run)
+    scores = t2t("evaluate", tmp_path / "run", "--json", "--test", *options[-2:], env=env)[0]
+    assert json.loads(scores)["sentences"] == 8
 
 
 def test_a_file_keeps_a_last_byte_that_looks_like_the_end_of_a_line(bucket):

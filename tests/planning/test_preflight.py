@@ -29,6 +29,11 @@ def test_a_dry_run_finds_a_wrong_setting(cli, options, message):
     assert (status, message in errors) == (2, True), errors
 
 
+def test_a_dry_run_leaves_text_in_a_bucket_alone(cli):
+    status, _, errors = cli("train", "small", "--out=gs://b/r", "--dry-run", "--train=gs://b/a.tsv")
+    assert status == 0, errors
+
+
 def test_a_dry_run_gives_the_time(cli):
     def answer(*options):
         return json.loads(cli("train", "multi30k", "--out=gs://b/run", "--dry-run", *options)[1])

@@ -49,11 +49,6 @@ def missing_urls(data: DataConfig) -> list[str]:
     return []
 
 
-def needs_tensorflow(data: DataConfig) -> bool:
-    is_built_by_tfds = data.dataset.startswith("tfds:") and data.dataset not in PAPERS_DATA_SETS
-    return is_built_by_tfds and not storage.kind_of(text_folder(data))
-
-
 def _folder(data: DataConfig) -> Path:
     if len(set(data.langs)) != 2:
         raise UserError(f"Give the direction for {data.dataset}: --langs SOURCE TARGET.")
@@ -79,7 +74,7 @@ def _require_extra(data: DataConfig) -> None:
         raise UserError(
             f"Building {data.dataset} needs TFDS: pip install tensorflow-datasets{hub.offer(data)}"
         )
-    if needs_tensorflow(data) and not importlib.util.find_spec("tensorflow"):
+    if data.dataset not in PAPERS_DATA_SETS and not importlib.util.find_spec("tensorflow"):
         raise UserError(
             f"Building {data.dataset} needs the tfds extra. In the checkout, run `make data` "
             "or `pip install '.[tfds]'`; or copy prepared data here from another machine."
