@@ -64,6 +64,8 @@ def _google(port):
         with (
             mock.patch("gcp_storage_emulator.server._read_raw_data", read_request),
             mock.patch.object(objects, "_multipart_upload", upload),
+            # It serves one request at a time, so a frozen client would hold up all others.
+            mock.patch("gcp_storage_emulator.server.RequestHandler.timeout", 10),
         ):
             yield {"FSSPEC_GCS_TOKEN": "anon"}
     finally:

@@ -1,6 +1,7 @@
 """The lease on a folder in a bucket, through the real gs:// and s3:// clients."""
 
 import errno
+import fcntl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from t2t_jax import storage
+from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.errors import UserError
 from t2t_jax.storage import leases
 from tests.buckets import bucket, served  # noqa: F401
@@ -40,6 +42,35 @@ def test_a_live_job_keeps_its_lease_and_hands_it_back(run, monkeypatch):
     with storage.lease(run, "taken"):
         pass
     assert len(storage.children(run / ".lock-lease")) == 2  # The last ticket and the clock.
+
+
+def test_a_second_job_on_a_run_is_refused(run, monkeypatch):
+    monkeypatch.setenv("T2T_LEASE_SECONDS", "6")
+    with (
+        RunFolder(run).lock(),
+        pytest.raises(UserError, match="Another job"),
+        RunFolder(run).lock(),
+    ):
+        pass
+    RunFolder(run).require_usable()
+
+
+def test_a_disk_without_locks_has_a_lease_too(tmp_path, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    monkeypatch.setattr(leases, "_leases", {})
+    run = tmp_path / "run"
+    test_a_second_job_on_a_run_is_refused(run, monkeypatch)
+    monkeypatch.setenv("T2T_LEASE_SECONDS", "1")
+    leases._leases[f"{run}/"] = holder_of(run)
+    holder_of(run)
+    with pytest.raises(storage.LeaseLostError):
+        storage.write_file(run / "file", "late")
+    with pytest.raises(storage.LeaseLostError), storage.new_folder(run / "model", "model"):
+        pass
+    assert [path.name for path in storage.children(run)] == [".lock", ".lock-lease"]
 
 
 def test_of_jobs_that_start_together_one_wins(run):

@@ -42,9 +42,10 @@ class RunFolder:
 
     def lock(self) -> AbstractContextManager[None]:
         refusal = f"Another job is training in {self.path}. Stop it, or choose another --out."
+        lease = storage.lease(self.path, refusal)
         if storage.is_remote(self.path):
-            return storage.lease(self.path, refusal)
-        return storage.lock(self.path / ".lock", refusal)
+            return lease
+        return storage.lock(self.path / ".lock", refusal, otherwise=lease)
 
     def require_still_ours(self) -> None:
         """Raises if another job has taken over the run. A bucket that is down proves nothing."""

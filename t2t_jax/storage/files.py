@@ -51,6 +51,7 @@ def new_file(path: PathLike) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        require_lease(path)
         if final.exists():
             shutil.copymode(final, partial)
         partial.replace(final)

@@ -15,6 +15,7 @@ from pathlib import Path
 from t2t_jax.errors import UserError
 from t2t_jax.storage.faults import naming, patiently
 from t2t_jax.storage.files import download, read_json, remove_file, upload, write_file
+from t2t_jax.storage.leases import require_lease
 from t2t_jax.storage.places import PathLike, children, is_remote, locate, scratch
 
 FORMAT_VERSION = 2
@@ -83,6 +84,7 @@ def new_folder(
                 mark_whole(staging, kind, checked)
             if not is_remote(final):
                 _flush(staging)
+        require_lease(final)
         if not is_remote(final) and not final.exists():
             staging.rename(os.path.realpath(final))
             return

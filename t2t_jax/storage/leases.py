@@ -4,6 +4,8 @@ A bucket has no locks, but it can create an object on the condition that the nam
 is a series of numbered tickets, and belongs to whoever created the highest. Its holder renews it
 with the next number, and a successor takes it over with the next number, so only one of them can
 succeed. A successor may try once the last ticket was handed back or has grown old.
+
+The same serves on a cluster's file system that has no locks.
 """
 
 import errno
@@ -93,8 +95,13 @@ class _Lease:
 
     def _create(self, number: int, content: bytes) -> None:
         try:
-            mode = "create" if self._has_conditions else "overwrite"
-            self._bucket.pipe_file(self._path(number), content, mode=mode)
+            if is_remote(self._tickets):
+                mode = "create" if self._has_conditions else "overwrite"
+                self._bucket.pipe_file(self._path(number), content, mode=mode)
+            else:  # On a disk, fsspec would look and then write, which is not one step.
+                self._tickets.mkdir(parents=True, exist_ok=True)
+                with open(self._path(number), "xb") as file:
+                    file.write(content)
         except OSError as error:
             # With some providers, S3's client reports a name that is taken as another error.
             if isinstance(error, FileExistsError) or self._highest() >= number:

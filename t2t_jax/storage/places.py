@@ -7,7 +7,7 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +43,10 @@ def locate(path: PathLike) -> epath.Path:
 
 
 def bucket_of(path: PathLike) -> Any:
-    """The fsspec file system of a path in a bucket."""
+    """The fsspec file system that holds `path`."""
     import fsspec
 
-    return fsspec.filesystem(str(locate(path)).partition("://")[0])
+    return fsspec.filesystem(str(locate(path)).partition("://")[0] if is_remote(path) else "file")
 
 
 def absolute(path: PathLike) -> str:
@@ -99,10 +99,15 @@ def scratch() -> Iterator[Path]:
 
 
 @contextmanager
-def lock(path: PathLike, refusal: str | None = None) -> Iterator[None]:
-    """Holds a local lock that dies with its process. Waits, unless given a `refusal` to raise."""
+def lock(
+    path: PathLike, refusal: str | None = None, otherwise: AbstractContextManager | None = None
+) -> Iterator[None]:
+    """Holds a local lock that dies with its process. Waits, unless given a `refusal` to raise.
+
+    Some cluster file systems have no locks, and there it holds `otherwise` instead.
+    """
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "a") as file:
+    with open(path, "a") as file, ExitStack() as stack:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -110,8 +115,11 @@ def lock(path: PathLike, refusal: str | None = None) -> Iterator[None]:
                 raise UserError(refusal) from None
             log.info(f"Waiting for the process that holds {path}")
             fcntl.flock(file, fcntl.LOCK_EX)
-        except OSError as error:  # Some cluster file systems have no locks.
-            log.warning(f"Cannot lock {path} ({error.strerror}); run only one job there at a time.")
+        except OSError as error:
+            if otherwise:
+                stack.enter_context(otherwise)
+            else:
+                log.warning(f"Cannot lock {path} ({error.strerror}); run one job there at a time.")
         yield
 
 

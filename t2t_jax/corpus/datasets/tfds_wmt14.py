@@ -125,7 +125,7 @@ def _unpack(archive: Path, wanted: set[str], folder: Path) -> None:
             if (name := os.path.normpath(member.name)) in wanted and member.isfile():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 with open(folder / name, "wb") as file:
-                    shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[misc]
+                    shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[arg-type]
                 wanted = wanted - {name}
             if not wanted:
                 return
