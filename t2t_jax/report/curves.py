@@ -53,7 +53,9 @@ def _validation(records: Sequence[Record], title: str, name: str | None) -> dict
     key, mark = (f"{x}/{name}" if name else x for x in ("dev_bleu", "dev_changed"))
     series: list[Points] = [[]]
     for record in records:
-        if record.get(mark) and series[-1]:
+        # While a run has a single set, that has no keys by name, and so no mark by name either.
+        is_marked = record.get(mark if key in record else "dev_changed")
+        if is_marked and series[-1]:
             series.append([])
         series[-1] += _points([record], key)
     earlier = {f"{title}, as measured until step {own[-1][0]:,}": own for own in series[:-1]}

@@ -10,7 +10,8 @@ from t2t_jax.config import TrainConfig
 from t2t_jax.corpus.datasets import demo
 from t2t_jax.runs.history import History, Validation
 from t2t_jax.runs.hooks import validating
-from tests.support import curve, records, write_pairs
+from tests.parallel.test_hosts import two_hosts  # noqa: F401
+from tests.support import curve, finish, records, write_pairs
 
 SAYS_SO = "Validation differs from before"
 # The tiny model finds these far less likely than its own validation set.
@@ -99,6 +100,20 @@ def test_the_best_weights_are_scored_anew_and_patience_counts_from_them(
     errors = train([1, 2, 3, 4, 1], *other, *LONGER)  # For steps 24, 12, 28, 32 and 36.
     assert "of step 12, get BLEU 2.0" in errors
     assert (read_steps(tmp_path / "run/best"), curve(tmp_path / "run")[-1][0]) == ([32], 36)
+
+
+def test_two_hosts_score_the_best_checkpoint_as_one_does(tiny, run, tmp_path, cli, two_hosts):  # noqa: F811
+    history = history_of(run)
+    history["validations"][0]["bleu"] = 99
+    max(run.glob("checkpoints/*/history.json")).write_text(json.dumps(history))
+    shutil.copytree(run, tmp_path / "run0")
+    options = "--steps=28", "--dev", *write_pairs(tmp_path / "other", FOREIGN)
+    for host in two_hosts("train", tiny, "--out", "RUN", *options, "--set=parallel.strategy=fsdp"):
+        finish(host)
+    assert cli("train", tiny, "--out", run, *options)[0] == 0
+    one, two = (history_of(folder)["validations"] for folder in (run, tmp_path / "run0"))
+    assert [v["step"] for v in two] == [12, 24, 28]
+    assert [v["loss"] for v in two] == pytest.approx([v["loss"] for v in one], rel=1e-3)
 
 
 def test_a_further_set_that_changes_begins_only_its_own_curve_anew(tiny, run, tmp_path, cli):
