@@ -11,7 +11,7 @@ from t2t_jax import storage
 from t2t_jax.config import Config
 from t2t_jax.corpus import sources
 from t2t_jax.corpus.sources import Splits
-from t2t_jax.data import holding_out, holding_out_sources, selection, writing
+from t2t_jax.data import holding_out, holding_out_sources, plain_text, selection, writing
 from t2t_jax.data.holding_out import NO_PAST, Past
 from t2t_jax.data.imported_vocab import load_vocabulary, read_vocabulary
 from t2t_jax.data.learning import learn_vocabulary
@@ -62,7 +62,7 @@ def prepared_folder(config: Config, past: str | None = "") -> epath.Path:
 
 
 def _contents(splits: Splits) -> dict[str, Any]:
-    train = [(corpus.survey()[1], corpus.weight) for corpus in splits.train]
+    train = [(plain_text.digest(corpus), corpus.weight) for corpus in splits.train]
     dev, test = (corpus.survey()[1] if corpus else None for corpus in splits[1:])
     return {"train": train or None, "dev": dev, "test": test}
 

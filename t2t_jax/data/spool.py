@@ -1,11 +1,12 @@
 """One direction's training text, read once, and kept in blocks on disk for the workers.
 
-Parsing the files is the only step that one core must take alone. Every later choice, such as what
-is held out or sampled, is made on arrays that have an entry for each record.
+Every later choice, such as what is held out or sampled, is made on arrays that have an entry for
+each record.
 """
 
 import itertools
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -16,17 +17,17 @@ from jaxtyping import Bool, Int, UInt8, UInt64
 from t2t_jax.config import DataConfig, Langs
 from t2t_jax.corpus.diagnosis import Watch
 from t2t_jax.corpus.formats.base import Record
+from t2t_jax.corpus.reading import Corpus
 from t2t_jax.corpus.sources import Splits
-from t2t_jax.data import cleaning, digests
+from t2t_jax.data import cleaning, digests, plain_text
 from t2t_jax.data.cleaning import CODES
+from t2t_jax.data.plain_text import Columns, Lines
 from t2t_jax.data.workers import Workers
 from t2t_jax.progress import Progress
 from t2t_jax.text.lines import Pair
 
 Indices = Int[np.ndarray, " chosen"]  # Of records, in ascending order.
 Faults = UInt8[np.ndarray, " records"]  # Values of `cleaning.CODES`.
-
-_PAIRS_AT_ONCE, _CHARACTERS_AT_ONCE = 4096, 4_000_000
 
 
 class Block(NamedTuple):
@@ -96,13 +97,11 @@ def spool(
     def jobs(progress: Progress) -> Iterator[tuple[object, ...]]:
         for number, (corpus, watch) in enumerate(zip(splits.train, watches, strict=True)):
             is_known = data.dataset or corpus.backwards
-            read = corpus.records() if is_known else watch.over(corpus.records())
-            for records in _in_blocks(read):
+            for size, content in _contents(corpus, None if is_known else watch):
                 start = blocks[-1].stop if blocks else 0
-                blocks.append(Block(folder / f"{start}.json", number, start, start + len(records)))
-                progress.advance(len(records))
-                # Columns of strings reach a worker several times sooner than named tuples.
-                yield blocks[-1].path, list(zip(*records, strict=True)), data, exact
+                blocks.append(Block(folder / f"{start}.json", number, start, start + size))
+                progress.advance(size)
+                yield blocks[-1].path, content, data, exact
 
     folder.mkdir()
     with Progress("Reading", None, "pairs") as progress:
@@ -116,12 +115,26 @@ def spool(
     return Spool(langs, splits, blocks, faults, sentences, warnings)
 
 
+def _contents(corpus: Corpus, watch: Watch | None) -> Iterator[tuple[int, Lines | Columns]]:
+    """Each block's size, and where its records lie or else the records themselves."""
+    if blocks := plain_text.in_blocks(corpus):
+        for lines in blocks:
+            yield len(lines.numbers), lines
+            if watch:
+                deque(watch.over(map(Record, *lines.columns())), maxlen=0)
+        return
+    for records in _in_blocks(watch.over(corpus.records()) if watch else corpus.records()):
+        # Columns of strings reach a worker several times sooner than named tuples.
+        sources, targets, numbers, faults = map(list, zip(*records, strict=True))
+        yield len(records), (sources, targets, numbers, faults)
+
+
 def _in_blocks(records: Iterable[Record]) -> Iterator[list[Record]]:
     block, characters = [], 0
     for record in records:
         block.append(record)
         characters += len(record.source) + len(record.target)
-        if len(block) == _PAIRS_AT_ONCE or characters > _CHARACTERS_AT_ONCE:
+        if len(block) == plain_text.PAIRS_AT_ONCE or characters > plain_text.CHARACTERS_AT_ONCE:
             yield block
             block, characters = [], 0
     if block:
@@ -129,17 +142,17 @@ def _in_blocks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def _screen(
-    path: Path, columns: list[tuple], data: DataConfig, exact: bool
+    path: Path, content: Lines | Columns, data: DataConfig, exact: bool
 ) -> tuple[Faults, UInt64[np.ndarray, "records 2"], UInt64[np.ndarray, " clean"]]:
     """Normalises and writes a block. Returns its faults, and digests of its sentences and pairs."""
-    sources, targets, numbers, faults = map(list, columns)
+    sources, targets, numbers, faults = content.columns() if isinstance(content, Lines) else content
     for i, fault in enumerate(faults):
         if not fault:
             sources[i] = cleaning.normalize(sources[i], data)
             targets[i] = cleaning.normalize(targets[i], data)
             faults[i] = cleaning.text_fault(sources[i], targets[i], data)
-    content = json.dumps([sources, targets, numbers], ensure_ascii=False)
-    path.write_bytes(content.encode(errors="surrogatepass"))  # A damaged record holds surrogates.
+    written = json.dumps([sources, targets, numbers], ensure_ascii=False)
+    path.write_bytes(written.encode(errors="surrogatepass"))  # A damaged record holds surrogates.
 
     clean = [i for i, fault in enumerate(faults) if not fault]
     sentences = np.zeros((len(faults), 2), digests.LONG)

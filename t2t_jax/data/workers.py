@@ -11,6 +11,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from typing import Any, Self, TypeVar
 
 import loky
@@ -42,12 +44,10 @@ class Workers:
     def map(self, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
         """`function(*job)` for each job, in order. Only a few jobs for each core are in memory."""
         waiting: deque[Future[T]] = deque()
-        try:
+        with _explaining_death():
             for number, job in enumerate(jobs):
                 if not self._pool and self._cores > 1 and number >= _BLOCKS_WITHOUT_WORKERS:
-                    self._pool = loky.ProcessPoolExecutor(
-                        self._cores, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
-                    )
+                    self._pool = _start(self._cores)
                 if not self._pool:
                     yield function(*job)
                     continue
@@ -56,25 +56,53 @@ class Workers:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
-        except BrokenExecutor:
-            raise UserError(
-                "A process that prepares the data was killed, probably for lack of memory. "
-                "LOKY_MAX_CPU_COUNT=2 in the environment starts only two of them."
-            ) from None
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """For a long call into C++, which in this process would hold up a signal's handler."""
-        [result] = self.map(function, [arguments])
-        return result
+        """For a long call into C++, which in this process would hold up a signal's handler.
+
+        It gets a process of its own, which takes its memory along when it ends.
+        """
+        if not self._pool:
+            return function(*arguments)
+        pool = _start(1)
+        try:
+            with _explaining_death():
+                return pool.submit(function, *arguments).result()
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _start(count: int) -> Any:
+    """Ctrl-C reaches the workers too. They are born with it blocked, and this process ends them."""
+    pool = loky.ProcessPoolExecutor(
+        count, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    resource_tracker.ensure_running()  # If the first worker started it, it would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        pool.submit(int)  # The first job starts them all.
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return pool
+
+
+@contextmanager
+def _explaining_death() -> Iterator[None]:
+    try:
+        yield
+    except BrokenExecutor:
+        raise UserError(
+            "A process that prepares the data was killed, probably for lack of memory. Lower "
+            "vocab.sample, or start only two with LOKY_MAX_CPU_COUNT=2 in the environment."
+        ) from None
 
 
 def _follow(parent: int) -> None:
-    """Makes a worker leave Ctrl-C to its parent, and end if the parent is killed."""
+    """Makes a worker end if its parent is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -34,7 +34,8 @@ class _Store:
         self.digest, self.pairs, self.tokens = hashlib.sha256(), 0, [0, 0]
 
     def add(self, block: Encoded, weight: float) -> None:
-        copies = [self._copies(weight) for _ in block.lines]
+        is_once = weight == self._lightest and not self._owed
+        copies = [1 if is_once else self._copies(weight) for _ in block.lines]
         self.pairs += len(copies)
         self.sentences += sum(copies)
         self.digest.update(b"".join(map(bytes.__mul__, block.lines, copies)))

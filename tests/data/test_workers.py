@@ -12,7 +12,7 @@ import pytest
 
 from t2t_jax import UserError, load_config
 from t2t_jax.corpus.datasets import demo
-from t2t_jax.data import prepare, spool, workers
+from t2t_jax.data import plain_text, prepare, spool, workers
 from tests.support import ROOT, write_pairs
 
 PAIRS = demo.splits()["train"][:400]
@@ -29,6 +29,7 @@ def dirty_config(folder):
             ("b", [*marked, *PAIRS[290:300]], 5),
         )
     ]
+    os.truncate(folder / "b.de", (folder / "b.de").stat().st_size - 1)  # It needs the plain reader.
     settings = ["data.langs=[en, de]", "data.both_directions=true", "vocab.size=500"]
     return load_config(
         "small", [f"data.corpora={json.dumps(corpora)}", *settings, "vocab.sample=350"]
@@ -45,9 +46,9 @@ def test_the_data_is_the_same_on_any_number_of_cores_and_in_any_blocks(tmp_path,
     for cores, block in ((1, 4096), (1, 7), (3, 13)):
         monkeypatch.setenv("T2T_CACHE_DIR", str(tmp_path / f"cache-{cores}-{block}"))
         monkeypatch.setattr(workers.loky, "cpu_count", lambda cores=cores: cores)
-        monkeypatch.setattr(spool, "_PAIRS_AT_ONCE", block)
+        monkeypatch.setattr(plain_text, "PAIRS_AT_ONCE", block)
         results.append({x.name: x.read_bytes() for x in prepare.prepare(config).iterdir()})
-    assert pools == [3]
+    assert pools == [3, 1]
     assert results[0] == results[1] == results[2]
     dropped = json.loads(results[0]["summary.json"])["dropped"]
     assert dropped.keys() == {"blank", "too_long", "length_ratio", "duplicate"}
@@ -87,7 +88,7 @@ def test_a_killed_worker_is_reported(monkeypatch):
     monkeypatch.setattr(workers.loky, "cpu_count", lambda: 2)
     monkeypatch.setattr(workers, "_BLOCKS_WITHOUT_WORKERS", 0)
     with workers.Workers() as pool, pytest.raises(UserError, match="was killed"):
-        pool.call(os._exit, 1)
+        list(pool.map(os._exit, [(1,)]))
 
 
 # It has no `__main__` guard, and a fork of it would say so.
