@@ -1,8 +1,10 @@
 """Signs that a corpus, though every line of it can be read, is not what its user thinks."""
 
 import array
+import functools
 import importlib.util
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -62,9 +64,8 @@ class Watch:
         if not importlib.util.find_spec("py3langid"):
             log.warning("py3langid is not installed, so the corpus's languages are not checked.")
             return None
-        from py3langid.langid import MODEL_FILE, LanguageIdentifier  # It takes a second to load.
-
-        identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+        identifier = _identifier()
+        identifier.set_languages(None)  # An earlier corpus has narrowed them.
         if not {*langs} <= {*identifier.nb_classes}:
             return None
         identifier.set_languages(langs)
@@ -75,6 +76,13 @@ class Watch:
             f"{self._corpus}: the sides look swapped. The source reads as {langs[1]} and the "
             f"target as {langs[0]}. Change the order of the files, --columns or --langs."
         )
+
+
+@functools.cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # It takes a second to load.
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE)
 
 
 def _correlation(a: Float[np.ndarray, " n"], b: Float[np.ndarray, " n"]) -> float:

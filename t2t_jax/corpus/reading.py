@@ -56,6 +56,9 @@ class Corpus(NamedTuple):
     weight: float = 1.0
     of_terms: bool = False  # It is a glossary, whose rows may have no target.
     backwards: bool = False  # Its records have their sides swapped. `langs` stays as in the files.
+    # A run resumes only on the pairs that it began with, and the first release chose others: it
+    # took unreviewed XLIFF and every singular, and dropped rows that fill an optional cell.
+    as_in_first_release: bool = False
 
     @classmethod
     def of(cls, paths: tuple[PathLike, ...], data: DataConfig) -> "Corpus":
@@ -154,6 +157,7 @@ class Corpus(NamedTuple):
         """The file, and its key in `FORMATS` or else "sgml", "xml" or "text"."""
         with files.open_bytes(path, again=True) as stream:
             file = File(path, self.langs, self.columns, "", stream.raw.suffix, self.of_terms)
+            file = file._replace(as_in_first_release=self.as_in_first_release)
             head = stream.peek(8)
         for kind, signs in FORMATS.items():
             if signs.magic and head.startswith(signs.magic):

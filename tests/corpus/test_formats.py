@@ -346,3 +346,15 @@ def test_real_files_are_read_whole(shared_data, names, langs, count):
     records = list(Corpus(tuple(shared_data / name for name in names), langs).records())
     assert len(records) == count
     assert {record.fault for record in records} <= {"", "missing_side"}
+
+
+def test_a_run_of_the_first_release_gets_the_pairs_that_it_began_with(read):
+    old = {"as_in_first_release": True}
+    rows = "1\tui\tOpen\tAuf\n" * 20 + "2\tui\tGo\tLos\tnote\n"
+    assert read("a.tsv", rows, columns=("3", "4"), **old)[-1] == "malformed"
+    plural = 'msgid "a cat"\nmsgid_plural "%d cats"\nmsgstr[0] "%d Katze"\nmsgstr[1] "%d Katzen"'
+    assert read("a.po", plural, **old)[0] == ("a cat", "%d Katze")
+    sides = '<source>Go</source><target state="needs-review-translation">Los</target>'
+    assert read("a.xlf", f"<xliff><trans-unit>{sides}</trans-unit></xliff>", **old) == [
+        ("Go", "Los")
+    ]

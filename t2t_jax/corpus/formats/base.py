@@ -34,6 +34,7 @@ class File(NamedTuple):
     encoding: str = ""
     suffix: str = ""
     of_terms: bool = False  # It is a glossary, whose rows may have no target.
+    as_in_first_release: bool = False  # `Corpus` says what this is for.
 
     def with_encoding(self, encoding: str) -> "File":
         """The same file, to be read as `encoding` unless it is UTF-8."""

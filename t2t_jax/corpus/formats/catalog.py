@@ -35,7 +35,8 @@ def records(file: File) -> Iterator[Record]:
             forms = dict(enumerate(entry.target.strings))
             sources, targets = entry.source.strings, [forms.get(singular), forms.get(plural)]
             # "One apple is left." is not "%d apples are left", the only form that Japanese has.
-            if all(has_more_arguments(str(x or ""), sources[0]) for x in (sources[1], targets[0])):
+            adds = (has_more_arguments(str(x or ""), sources[0]) for x in (sources[1], targets[0]))
+            if all(adds) and not file.as_in_first_release:
                 targets[0] = None
         for source, target in zip(sources, targets, strict=True):
             translation = str(target) if target and not entry.isfuzzy() else None

@@ -80,16 +80,16 @@ def records(
         for number, cells in sample[:header]:
             if _count(cells) > 1:  # This is more than a title, so it is counted as dropped.
                 yield Record(one_line(cells[0]), one_line(cells[-1]), number, "above_header")
-    width = max(width, max(places) + 1)
+    width = width if file.as_in_first_release else max(width, max(places) + 1)
     for number, cells in itertools.chain(written, rows):
         source, target = (one_line(cells[i]) if i < len(cells) else "" for i in places)
         source, target = cell_text(source, target), cell_text(target, source)
-        is_malformed = False
-        if can_shift and len(cells) > width and len(own := _trimmed(cells)) > width:
+        is_malformed = len(cells) > width and len(_trimmed(cells)) > width
+        if is_malformed and not file.as_in_first_release:
             # Spreadsheets write an optional last cell in every row. Where a file does not, only
             # `--columns` says that a row may have more cells than the two sides.
             has_room = len(cells) <= written_width if written_width > width else bool(file.columns)
-            is_malformed = not has_room or _looks_shifted(own, places)
+            is_malformed = can_shift and (not has_room or _looks_shifted(cells, places))
         yield Record(source, target, number, "malformed" if is_malformed else "")
 
 

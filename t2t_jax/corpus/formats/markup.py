@@ -97,16 +97,16 @@ def xliff_records(file: File) -> Iterator[Record]:
             stated.get("target-language") or stated.get("trgLang"),
         )
         codes = Codes(element)
-        for source, target in _segments(element):
+        for source, target in _segments(element, file):
             record = _record(codes.text(source), codes.text(target) or None, next(numbers), reverse)
             yield record._replace(fault="locked") if stated.get("translate") == "no" else record
 
 
-def _segments(element: Element) -> Iterator[tuple[Element, Element]]:
+def _segments(element: Element, file: File) -> Iterator[tuple[Element, Element]]:
     """The source and the target of each segment of an XLIFF unit. A target may be None."""
     for holder in element.findall("{*}segment") if name(element) == "unit" else [element]:
         source, target = holder.find("{*}source"), holder.find("{*}target")
-        if target is None or not _is_finished(holder, target):
+        if target is None or not _is_finished(holder, target, file):
             yield source, None
             continue
         sources, targets = _marked(holder.find("{*}seg-source")) or _marked(source), _marked(target)
@@ -117,12 +117,13 @@ def _segments(element: Element) -> Iterator[tuple[Element, Element]]:
             yield source, target if is_whole else None
 
 
-def _is_finished(holder: Element, target: Element) -> bool:
+def _is_finished(holder: Element, target: Element, file: File) -> bool:
     """A translation that awaits review is a guess, like a fuzzy entry of gettext."""
     states = [state for each in (holder, target) if (state := each.get("state"))]
     if any(state in ("new", "needs-translation", "initial") for state in states):
         return False
-    if holder.get("approved") == "yes" or {"reviewed", "signed-off", "final"} & {*states}:
+    is_reviewed = holder.get("approved") == "yes" or {"reviewed", "signed-off", "final"} & {*states}
+    if is_reviewed or file.as_in_first_release:
         return True
     if "needs-review" in holder.get("subState", "") or any(x.startswith("needs-") for x in states):
         return False
