@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import safetensors.numpy
 
 import t2t_jax
@@ -69,15 +70,66 @@ def test_troubleshooting_quotes_messages_that_exist():
     assert [q for row in rows for q in re.findall("`(.*?)`", row) if q not in texts] == []
 
 
-def test_the_examples_of_extending_train_and_the_new_layer_is_not_exported(tiny, tmp_path):
+def edited_copy(folder, diffs):
     for name in ("t2t_jax", "configs"):
-        shutil.copytree(ROOT / name, tmp_path / name)
-    for hunk in re.split("^--- ", "".join(blocks_of("extending.md", "diff")), flags=re.M)[1:]:
+        shutil.copytree(ROOT / name, folder / name)
+    for hunk in re.split("^--- ", "".join(diffs), flags=re.M)[1:]:
         name, *lines = hunk.splitlines(keepends=True)
         old, new = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
-        path = tmp_path / name.strip()
+        path = folder / name.strip()
         assert path.read_text().count(old) == 1, hunk
         path.write_text(path.read_text().replace(old, new))
+
+
+def run_in(folder, code):
+    env = {**os.environ, "PYTHONPATH": str(folder), "JAX_NUM_CPU_DEVICES": "1"}
+    return subprocess.run([sys.executable, "-c", code], cwd=folder, env=env, capture_output=True)
+
+
+USES_OF_ATTENTION = """
+import json, jax, numpy as np
+from t2t_jax import Transformer, Translator
+from t2t_jax.cli.main import main
+
+for name, fast in (("fast", "true"), ("plain", "false")):
+    assert not main(["train", TINY, "--out", name, "--steps=2", f"--set=train.fast_kernels={fast}"])
+translator, line = Translator.load(STORED), "A king loves the strange house."
+[[found]] = translator.hypotheses([line], details=True)
+[scored] = translator.score([line], ["Ein König liebt das seltsame Haus."])
+
+def by_the_plain_model(hypothesis):
+    table = translator.variables["params"]["embedding"]
+    number = {x: i for i, x in enumerate(translator.tokenizer.pieces(range(len(table))))}
+    ids = np.array([[number[piece] for piece in hypothesis.pieces]])
+    target = ids, np.ones_like(ids), np.arange(ids.size)[None]
+    model = jax.jit(Transformer(translator.config.model, len(table)).apply)
+    logits = model(translator.variables, translator.tokenizer.rows([line]), target)
+    return jax.nn.log_softmax(logits[0])[np.arange(ids.size), ids[0]].tolist()
+
+print(json.dumps([(x.log_probs, by_the_plain_model(x)) for x in (found, scored)]))
+"""
+
+
+def test_the_attention_variant_is_used_in_training_decoding_and_scoring(tiny, tiny_run, tmp_path):
+    edited_copy(tmp_path, blocks_of("extending.md", "diff")[:1])
+    stored = str(STORED / "format-2")
+    done = run_in(tmp_path, f"TINY, STORED = {str(tiny)!r}, {stored!r}{USES_OF_ATTENTION}")
+    assert done.returncode == 0, done.stderr.decode()
+    (_, fast), (_, plain), (_, unedited) = (
+        curve(run)[0] for run in (tmp_path / "fast", tmp_path / "plain", tiny_run)
+    )
+    assert abs(fast - plain) < 1e-4 < 1e-2 < abs(fast - unedited)
+    searched, scored = json.loads(done.stdout)
+    for ours, of_the_plain_model in (searched, scored):
+        assert ours == pytest.approx(of_the_plain_model, abs=1e-3)
+    [before] = t2t_jax.Translator.load(stored).score(
+        ["A king loves the strange house."], ["Ein König liebt das seltsame Haus."]
+    )
+    assert sum(before.log_probs) > sum(scored[0]) + 1
+
+
+def test_the_examples_of_extending_train_and_the_new_layer_is_not_exported(tiny, tmp_path):
+    edited_copy(tmp_path, blocks_of("extending.md", "diff")[1:])
     cards = [f"{source} => {target}\n" for source, target in demo.splits()["train"][:100]]
     (tmp_path / "my.cards").write_text("".join([*cards, "no arrow\n"]))
 
@@ -86,8 +138,7 @@ def test_the_examples_of_extending_train_and_the_new_layer_is_not_exported(tiny,
         "export run --format huggingface --out exported",
     ]
     code = f"from t2t_jax.cli.main import main; print([main(c.split()) for c in {commands}])"
-    env = {**os.environ, "PYTHONPATH": str(tmp_path), "JAX_NUM_CPU_DEVICES": "1"}
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True)
+    done = run_in(tmp_path, code)
     assert done.stdout == b"[0, 2]\n", done.stderr.decode()
     assert b"dropped as missing_side: 1" in done.stderr
     assert b"no place for the weight params/encoder/layers_0/adapter_in" in done.stderr

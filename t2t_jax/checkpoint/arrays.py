@@ -87,12 +87,27 @@ def own_pieces(tree: Arrays) -> Arrays:
     return own | {_HOST: np.array(host)}
 
 
+def member(stack: np.ndarray | Arrays, index: int) -> np.ndarray | Arrays:
+    """One array of a stack, or this host's pieces of it if those of the stack are given."""
+    if not isinstance(stack, dict):
+        return stack[index, ...]
+    return {
+        f"{_PIECE}{max(0, axis - 1)}_{start}": piece[index, ...]
+        for key, piece in stack.items()
+        for axis, start in [_place_of(key)]
+    }
+
+
+def _place_of(key: str) -> tuple[int, ...]:
+    return tuple(map(int, key.removeprefix(_PIECE).split("_")))
+
+
 def joined(parts: Sequence[Any]) -> Any:
     """The whole tree, from every host's `own_pieces`."""
     if not isinstance(parts[0], dict):
         return parts[0]
     pieces = {
-        tuple(map(int, key.removeprefix(_PIECE).split("_"))): piece
+        _place_of(key): piece
         for part in parts
         for key, piece in part.items()
         if key.startswith(_PIECE)

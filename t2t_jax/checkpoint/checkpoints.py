@@ -11,7 +11,6 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import jax
@@ -163,8 +162,7 @@ class Checkpoints:
     def _remove(self, step: int) -> None:
         """Without a history and a marker, what a kill leaves here counts as unfinished."""
         for name in (_HISTORY, storage.MARKER):
-            with suppress(FileNotFoundError):
-                (self._parts(step)[0] / name).unlink()
+            storage.remove_file(self._parts(step)[0] / name)
         storage.remove_folder(self.path(step))
 
     def _begun(self) -> list[int]:

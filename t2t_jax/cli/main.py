@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Sequence
@@ -25,6 +26,14 @@ _STANDARD_OUTPUT = "Standard output"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    status = _status_of(argv)
+    is_compiling = any(thread.name.startswith("compiling") for thread in threading.enumerate())
+    if argv is None and status and is_compiling:  # Python would wait for a step that nobody needs.
+        _leave_at_once(status)
+    return status
+
+
+def _status_of(argv: Sequence[str] | None) -> int:
     arguments = build_parser().parse_args(argv)
     arguments.started = time.monotonic()
     show_messages()
@@ -82,6 +91,6 @@ def _abandon_job(error: Exception) -> NoReturn:
 
 
 def _leave_at_once(status: int) -> NoReturn:
-    """An orderly exit would wait for hosts that are busy or gone."""
+    """An orderly exit would wait for hosts or threads that are busy or gone."""
     sys.stderr.flush()
     os._exit(status)

@@ -77,7 +77,7 @@ def hide_late_write_errors() -> None:
 def configure_jax(trains: bool = True) -> None:
     """Call it before importing JAX. It sets defaults in the environment, so the user's own win."""
     compilation_cache.enable()
-    if not glob.glob("/dev/nvidia[0-9]*"):
+    if not (glob.glob("/dev/nvidia[0-9]*") or glob.glob("/dev/dxg")):
         # The CUDA plugin may be here for `t2t plan`, and its check of the GPU prints a traceback.
         os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
     if not trains:  # Decoding runs two batches side by side, which a CPU would otherwise queue.

@@ -91,6 +91,8 @@ def _merge(values: dict[str, Any], changes: dict[str, Any]) -> None:
         values["train.steps"] = None
     elif changes.get("train.steps"):
         values["train.minutes"] = None
+    if "train.attention" in changes:
+        changes.setdefault("train.attention_timed_on", "")  # The user's own choice holds anywhere.
     decided = {*changes, "train.steps"} if changes.get("train.minutes") else changes
     values["train.auto"] = tuple(key for key in values.get("train.auto", ()) if key not in decided)
     values.update(changes)

@@ -29,6 +29,7 @@ _TABLE = {
     "train.row_length": Rule.FIXED | Rule.STORED,
     "train.steps train.learning_rate train.warmup_steps": Rule.CHOSEN,
     "train.precision train.checkpoint_every train.validate_every": Rule.STORED,
+    "train.attention train.attention_timed_on": Rule.STORED_UNLESS_SET | Rule.QUIET,
     "decode.*": Rule.INHERITED_UNLESS_SET,
     "data.langs data.fold_spaces data.mask_placeholders": Rule.INHERITED_UNLESS_SET | Rule.QUIET,
     "train.hold_steps": Rule.STORED_UNLESS_SET,

@@ -86,7 +86,7 @@ class ModelConfig(Section):
     )
     tie_embeddings: bool = setting(True, "One matrix for source, target and softmax.")
     fused_attention: bool = setting(
-        False, "In bfloat16 on a GPU, train with cuDNN's attention kernel in place of ours."
+        False, "Prefer cuDNN's attention kernel, as `train.attention=cudnn` does."
     )
     # The settings from here on describe the ways in which imported models depart from the paper.
     tie_inputs: bool = setting(
@@ -183,11 +183,19 @@ class TrainConfig(Section):
         None, "Microbatches in an update; null chooses by the memory.", at_least=1
     )
     remat: bool = setting(False, "Recompute each layer in the backward pass, to save memory.")
-    precision: PrecisionChoice = setting(
-        "auto", "Type of activations and products; auto is bfloat16 where the hardware has it."
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = setting(
+        "auto",
+        "Type of activations and products; auto is bfloat16 where the hardware has it, and float16 "
+        "on a T4 or V100.",
     )
     fast_kernels: bool = setting(
-        True, "False trains with the plain functions, in place of their fast twins."
+        True, "False trains and decodes with the plain functions, in place of their fast twins."
+    )
+    attention: Literal["auto", "xla", "cudnn", "tokamax", "splash"] = setting(
+        "auto", "The attention kernel of training; auto times each, and takes the fastest."
+    )
+    attention_timed_on: str = setting(
+        "", "Where auto chose that kernel. On other hardware, the run chooses anew."
     )
     learning_rate: float | None = setting(
         None, "Peak rate; null is the paper's (d_model × warmup_steps)^-0.5.", above=0
@@ -313,7 +321,7 @@ class DecodeConfig(Section):
         at_least=1,
     )
     precision: PrecisionChoice = setting(
-        "auto", "Type of activations and the cache; auto is float32 on a CPU, else as in training."
+        "auto", "Type of activations and the cache; auto is bfloat16 on accelerators that have it."
     )
 
     @property

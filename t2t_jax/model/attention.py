@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from t2t_jax.config import ModelConfig
@@ -15,7 +14,7 @@ from t2t_jax.model.dense import Dense, apply_each
 from t2t_jax.model.dropout import Dropout, DropoutKeys
 from t2t_jax.model.masks import Mask
 from t2t_jax.model.positions import rotate
-from t2t_jax.model.precision import product
+from t2t_jax.model.precision import product, unrounded_product
 
 if TYPE_CHECKING:
     from t2t_jax.model.kernels import Kernels
@@ -37,8 +36,8 @@ def scaled_dot_product_attention(
     dropout: Callable[[Array], Array],
 ) -> Float[Array, "*n q d_v"]:
     """Equation 1: softmax(QKᵀ / √d_k) V, where `scale` is 1 / √d_k."""
-    scores = product("...qd,...kd->...qk", queries * scale, keys)
-    weights = jax.nn.softmax(scores.astype(jnp.float32) + mask.bias)
+    scores = unrounded_product("...qd,...kd->...qk", queries * scale, keys)
+    weights = jax.nn.softmax(scores + mask.bias)
     return product("...qk,...kd->...qd", dropout(weights), values)
 
 

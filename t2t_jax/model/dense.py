@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax
 from jaxtyping import Array, Float
 
-from t2t_jax.model.precision import add_bias, product
+from t2t_jax.model.precision import add_bias, product, unrounded_product
 
 if TYPE_CHECKING:
     from t2t_jax.model.kernels import Kernels
@@ -22,9 +22,11 @@ def project(
     return [product("ni,io->no", x, matrix) for matrix in matrices]
 
 
-def logits(x: Float[Array, "n d_model"], table: Float[Array, "d_model v"]) -> Float[Array, "n v"]:
-    """For the loss. They have the type of `x`, because they are the largest array of a step."""
-    return product("ni,io->no", x, table)
+def logits(
+    x: Float[Array, "n d_model"], table: Float[Array, "d_model v"], for_loss: bool
+) -> Float[Array, "n v"]:
+    """A search gets float32, to tell near-ties apart. The loss gets the smaller type of `x`."""
+    return (product if for_loss else unrounded_product)("ni,io->no", x, table)
 
 
 class Dense(nn.Module):

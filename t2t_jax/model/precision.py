@@ -1,8 +1,8 @@
-"""What `float32` and `bfloat16` mean.
+"""What `float32`, `bfloat16` and `float16` mean.
 
 The model rounds its embeddings to the chosen type, and every later activation has the type of its
-input. Products add up in float32. Weights, the statistics of norms, the softmax and the loss are
-float32 in either precision.
+input. Products add up in float32. Weights, the statistics of norms, attention's scores, the softmax
+and the loss are float32 in every precision.
 """
 
 from typing import Any, Literal
@@ -11,22 +11,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-Precision = Literal["float32", "bfloat16"]
+Precision = Literal["float32", "bfloat16", "float16"]
 Operand = Float[Array, "..."]
 
 
 def product(spec: str, a: Operand, b: Operand) -> Operand:
-    """`jnp.einsum` of two arrays, in bfloat16 if either of them is."""
-    if jnp.bfloat16 in (a.dtype, b.dtype):
-        return jnp.einsum(spec, a.astype(jnp.bfloat16), b.astype(jnp.bfloat16))
+    """`jnp.einsum` of two arrays, in 16 bits if either of them is."""
+    if short := _short_type(a, b):
+        return jnp.einsum(spec, a.astype(short), b.astype(short))
     # At the default precision, TPUs and recent GPUs round float32 operands.
     return jnp.einsum(spec, a, b, precision=jax.lax.Precision.HIGHEST)
 
 
 def unrounded_product(spec: str, a: Operand, b: Operand) -> Operand:
     """The same product, with its float32 sums returned as they are."""
-    if jnp.bfloat16 in (a.dtype, b.dtype):
-        return _unrounded(spec, a.astype(jnp.float32), b.astype(jnp.float32))
+    if short := _short_type(a, b):
+        return _unrounded(spec, short, a.astype(jnp.float32), b.astype(jnp.float32))
     return product(spec, a, b)
 
 
@@ -43,24 +43,27 @@ add_bias.defjvps(
 )
 
 
-def _of_rounded(spec: str, a: Operand, b: Operand) -> Operand:
-    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-    return jnp.einsum(spec, a, b, preferred_element_type=jnp.float32)
+def _short_type(a: Operand, b: Operand) -> str | None:
+    return next((x.dtype.name for x in (a, b) if x.dtype.itemsize == 2), None)
 
 
-def _forward(spec: str, a: Operand, b: Operand) -> tuple[Operand, tuple[Operand, Operand]]:
-    operands = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-    return _of_rounded(spec, *operands), operands
+def _of_rounded(spec: str, short: str, a: Operand, b: Operand) -> Operand:
+    return jnp.einsum(spec, a.astype(short), b.astype(short), preferred_element_type=jnp.float32)
 
 
-def _backward(spec: str, operands: Any, gradient: Operand) -> tuple[Operand, Operand]:
+def _forward(spec: str, short: str, a: Operand, b: Operand) -> tuple[Operand, Any]:
+    operands = a.astype(short), b.astype(short)
+    return _of_rounded(spec, short, *operands), operands
+
+
+def _backward(spec: str, short: str, operands: Any, gradient: Operand) -> tuple[Operand, Operand]:
     a, b, out = spec.replace("->", ",").split(",")
     return (
-        _of_rounded(f"{out},{b}->{a}", gradient, operands[1]),
-        _of_rounded(f"{a},{out}->{b}", operands[0], gradient),
+        _of_rounded(f"{out},{b}->{a}", short, gradient, operands[1]),
+        _of_rounded(f"{a},{out}->{b}", short, operands[0], gradient),
     )
 
 
 # Left to itself, the backward pass would multiply float32 gradients, at half the speed or less.
-_unrounded = jax.custom_vjp(_of_rounded, nondiff_argnums=(0,))
+_unrounded = jax.custom_vjp(_of_rounded, nondiff_argnums=(0, 1))
 _unrounded.defvjp(_forward, _backward)

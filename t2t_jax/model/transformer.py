@@ -18,7 +18,7 @@ from t2t_jax.model.decoder import Cache, Decoder
 from t2t_jax.model.dropout import DropoutKeys
 from t2t_jax.model.encoder import Encoder
 from t2t_jax.model.kernels import PLAIN, Kernels
-from t2t_jax.model.precision import Precision, add_bias, unrounded_product
+from t2t_jax.model.precision import Precision, add_bias
 from t2t_jax.model.sublayers import Hidden
 
 Variables = dict[str, Any]  # Flax's tree: "params", and "batch_stats" with batch norm.
@@ -88,10 +88,7 @@ class Transformer(nn.Module):
         """They are float32, so that a search can tell near-ties apart, unless `for_loss`."""
         flat = x.reshape(-1, x.shape[-1]) * self.config.logit_scale
         table, bias = layer or self.output_layer()
-        if for_loss:
-            logits = self.kernels.logits(flat, table)
-        else:
-            logits = unrounded_product("ni,io->no", flat, table)
+        logits = self.kernels.logits(flat, table, for_loss)
         return (logits if bias is None else add_bias(logits, bias)).reshape(*x.shape[:-1], -1)
 
     def output_layer(self, pieces: Int[Array, " pieces"] | None = None) -> OutputLayer:

@@ -33,6 +33,11 @@ class Chip(NamedTuple):
     precision: str = "bfloat16"
     gpu: Gpu | None = None
 
+    def flops_in(self, precision: str) -> float:
+        """A GPU's matrix units take no float32, and those before Ampere no bfloat16."""
+        is_fast = precision in ("auto", "float16", self.precision)
+        return self.gpu.float32_flops if self.gpu and not is_fast else self.flops
+
 
 _TPUS = {
     "v4": Chip(32 * _GIB, 275e12),
@@ -46,8 +51,8 @@ _L4 = Gpu("NVIDIA L4", (8, 9), 58, 128, 1536, 100, 48, 2.04, 300e9, 32e9)
 _A100 = Gpu("NVIDIA A100", (8, 0), 108, 64, 2048, 164, 40, 1.41, 1555e9, 300e9)
 _H100 = Gpu("NVIDIA H100", (9, 0), 132, 128, 2048, 228, 50, 1.98, 3352e9, 450e9)
 _GPUS = {
-    "t4": Chip(15 * _GIB, 8.1e12, "float32", _T4),
-    "v100": Chip(16 * _GIB, 15.7e12, "float32", _V100),
+    "t4": Chip(15 * _GIB, 65e12, "float16", _T4),
+    "v100": Chip(16 * _GIB, 125e12, "float16", _V100),
     "l4": Chip(22 * _GIB, 121e12, gpu=_L4),
     "a100": Chip(40 * _GIB, 312e12, gpu=_A100),
     "a100-80gb": Chip(80 * _GIB, 312e12, gpu=_A100._replace(bandwidth=2039e9)),

@@ -1,8 +1,11 @@
 """How the processes of a job find each other."""
 
+import contextlib
 import os
 import re
+import urllib.request
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -77,8 +80,27 @@ def connect(config: ParallelConfig) -> None:
         jax.config.update("jax_enable_compilation_cache", False)
 
 
+def tpu_hosts(env: Mapping[str, str]) -> int:
+    """Kubernetes and Kaggle list a TPU's hosts in the environment, and a VM in its metadata."""
+    if path := env.get("TPU_PROCESS_ADDRESSES_PATH"):
+        listed = Path(path).read_text()
+    else:
+        listed = env.get("TPU_PROCESS_ADDRESSES") or env.get("TPU_WORKER_HOSTNAMES") or ""
+    if not listed and "TPU_SKIP_MDS_QUERY" not in env:
+        server = env.get("GCE_METADATA_IP", "metadata.google.internal")
+        address = f"http://{server}/computeMetadata/v1/instance/attributes/worker-network-endpoints"
+        request = urllib.request.Request(address, headers={"Metadata-Flavor": "Google"})
+        with contextlib.suppress(OSError), urllib.request.urlopen(request, timeout=10) as answer:
+            listed = answer.read().decode()
+    return len(listed.split(",")) * int(env.get("MEGASCALE_NUM_SLICES") or 1)
+
+
 def _join_tpu_workers(patience: dict[str, Any]) -> None:
-    """A TPU VM's metadata names its fellow workers."""
+    hardware.require_libtpu()
+    if (
+        tpu_hosts(os.environ) == 1
+    ):  # On Kaggle, JAX would wait ten minutes for a host named "local".
+        return
     try:
         jax.distributed.initialize(**patience)
     except RuntimeError as error:

@@ -1,13 +1,16 @@
-"""XLA's compiler: its options for the training step, and the time and memory it reports."""
+"""XLA's compiler: its options for training and decoding, and the time and memory it reports."""
 
 import contextlib
 import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from typing import Any, TypeVar
 
 import jax
 
 from t2t_jax.progress import log
+
+T = TypeVar("T")
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "cuda": {
@@ -53,6 +56,14 @@ def compile_step(lowered: Any, platform: str, **required: Any) -> Any:
                 raise
             log.warning(f"Compiling without our XLA options, which failed: {str(error)[:200]}")
     return lowered.compile(required)
+
+
+def in_background(job: Callable[..., T], *arguments: Any) -> futures.Future[T]:
+    """Starts a job that compiles. `cli/main.py` knows such threads by their name."""
+    pool = futures.ThreadPoolExecutor(1, thread_name_prefix="compiling")
+    future = pool.submit(job, *arguments)
+    pool.shutdown(wait=False)
+    return future
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -4,11 +4,12 @@ import contextlib
 import ctypes
 import functools
 import glob
+import importlib.util
 import os
 import sys
 import time
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -22,14 +23,25 @@ _GOOGLE_PCI_VENDOR = "0x1ae0"
 
 def installed_accelerator() -> Literal["cuda", "tpu"] | None:
     """The accelerator that is plugged in, whether or not JAX can use it; None if turned off."""
-    if os.environ.get("JAX_PLATFORMS") == "cpu":
+    if "cpu" in (os.environ.get("JAX_PLATFORMS"), jax.config.jax_platforms):
         return None
-    if glob.glob("/dev/nvidia[0-9]*") and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+    if _has_nvidia_gpu() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         return "cuda"
     vendors = map(Path, glob.glob("/sys/bus/pci/drivers/vfio-pci/*/vendor"))
     if glob.glob("/dev/accel[0-9]*") or any(_GOOGLE_PCI_VENDOR in v.read_text() for v in vendors):
         return "tpu"
     return None
+
+
+def _has_nvidia_gpu() -> bool:
+    """Under WSL2 every maker's card is /dev/dxg, and Windows lends the driver of NVIDIA's."""
+    under_wsl = glob.glob("/dev/dxg") and glob.glob("/usr/lib/wsl/lib/libcuda.so*")
+    return bool(glob.glob("/dev/nvidia[0-9]*") or under_wsl)
+
+
+def require_libtpu() -> None:
+    if not (importlib.util.find_spec("libtpu") or os.environ.get("TPU_LIBRARY_PATH")):
+        raise _unusable("This machine has a TPU, but libtpu is not installed")
 
 
 def start() -> None:
@@ -68,20 +80,34 @@ def describe() -> str:
 
 def gains_from_bfloat16() -> bool:
     if not on_cpu():
-        capability = getattr(jax.local_devices()[0], "compute_capability", None)
-        return jax.default_backend() == "tpu" or not str(capability).startswith(("6.", "7."))
+        return _nvidia_generation() not in ("5", "6", "7")
     with contextlib.suppress(OSError):
         return bool({"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
     return False
 
 
-def training_precision(choice: str) -> Literal["float32", "bfloat16"]:
-    use_bfloat16 = gains_from_bfloat16() if choice == "auto" else choice == "bfloat16"
-    return "bfloat16" if use_bfloat16 else "float32"
+def gains_from_float16_only() -> bool:
+    """The V100 and the T4 have tensor cores, but not for bfloat16."""
+    return _nvidia_generation() == "7"
 
 
-def decoding_precision(choice: str) -> Literal["float32", "bfloat16"]:
-    return "float32" if choice == "auto" and on_cpu() else training_precision(choice)
+def _nvidia_generation() -> str:
+    return str(getattr(jax.local_devices()[0], "compute_capability", "")).partition(".")[0]
+
+
+def training_precision(choice: str) -> Any:
+    """A run takes float16 unasked only after `runs/machine.py` has tried it."""
+    if choice != "auto":
+        return choice
+    if gains_from_bfloat16():
+        return "bfloat16"
+    return "float16" if gains_from_float16_only() else "float32"
+
+
+def decoding_precision(choice: str) -> Any:
+    if choice != "auto":
+        return choice
+    return "bfloat16" if gains_from_bfloat16() and not on_cpu() else "float32"
 
 
 def device_memory() -> int:
@@ -110,7 +136,7 @@ def return_freed_memory() -> None:
 def peak_flops(precision: str) -> float:
     """Of all devices: from the data sheet if the catalog has it, else measured."""
     chip = catalog.chip_of(jax.local_devices()[0].device_kind)
-    each = chip.flops if chip else measure_flops(precision)
+    each = chip.flops_in(precision) if chip else measure_flops(precision)
     return each * (jax.process_count() if on_cpu() else jax.device_count())
 
 

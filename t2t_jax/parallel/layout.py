@@ -1,15 +1,18 @@
 """Where arrays live, and how a function of one device's rows is lifted to all devices."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int
 
 from t2t_jax.errors import UserError
+from t2t_jax.parallel.stacks import is_stacks
 
 AXIS = "data"
 
@@ -23,6 +26,15 @@ def platform_of(device: Any) -> str:
     if device.platform != "gpu":
         return device.platform
     return "rocm" if "rocm" in device.client.platform_version.lower() else "cuda"
+
+
+def in_ring(devices: Sequence[Any]) -> list[Any]:
+    """An exchange passes from each device to the next. On a TPU, those must be wired together."""
+    # JAX finds a ring within one slice only.
+    is_one_slice = len({getattr(device, "slice_index", 0) for device in devices}) == 1
+    if devices[0].platform == "tpu" and is_one_slice:
+        return list(mesh_utils.create_device_mesh((len(devices),), devices))
+    return list(devices)
 
 
 def _spec(axis: int | None) -> PartitionSpec:
@@ -39,7 +51,7 @@ class Layout:
     def __init__(
         self, strategy: str = "auto", devices: Sequence[Any] | None = None, sharded: bool = False
     ) -> None:
-        devices = list(devices or jax.devices())
+        devices = in_ring(devices or jax.devices())
         self.several_hosts = len({device.process_index for device in devices}) > 1
         if strategy == "pmap" and self.several_hosts:
             raise UserError("parallel.strategy=pmap serves one host. Use auto, mesh or fsdp.")
@@ -62,25 +74,35 @@ class Layout:
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self.split, x), own)
 
     def cut_axes(self, state: Any) -> Any:
-        """For each array, the axis along which it is sharded, or None."""
-        return jax.tree.map(self._cut_axis, state)
+        """For each array, the axis along which it is sharded, or None. It is no stack's first."""
 
-    def _cut_axis(self, leaf: Any) -> int | None:
-        if not self.sharded or leaf.ndim < 2 or leaf.size < _SMALLEST_SHARDED:
+        def axes(node: Any) -> Any:
+            return jax.tree.map(lambda x: self._cut_axis(x.shape, int(is_stacks(node))), node)
+
+        return jax.tree.map(axes, state, is_leaf=is_stacks)
+
+    def _cut_axis(self, shape: tuple[int, ...], first: int) -> int | None:
+        if (
+            not self.sharded
+            or len(shape[first:]) < 2
+            or math.prod(shape[first:]) < _SMALLEST_SHARDED
+        ):
             return None
-        return next((axis for axis, size in enumerate(leaf.shape) if size % self.size == 0), None)
+        return next(
+            (axis for axis in range(first, len(shape)) if shape[axis] % self.size == 0), None
+        )
 
     def placed_shapes(self, state: Any) -> Any:
         """The shapes and shardings that `place_state` gives to these arrays."""
 
-        def placed(leaf: Any) -> jax.ShapeDtypeStruct:
-            axis, shape = self._cut_axis(leaf), leaf.shape
+        def placed(leaf: Any, axis: int | None) -> jax.ShapeDtypeStruct:
+            shape = leaf.shape
             if axis is not None and self.strategy == "pmap":
                 shape = (*shape[:axis], self.size, shape[axis] // self.size, *shape[axis + 1 :])
             sharding = NamedSharding(self._mesh, _spec(axis))
             return jax.ShapeDtypeStruct(shape, leaf.dtype, sharding=sharding)
 
-        return jax.tree.map(placed, state)
+        return jax.tree.map(placed, state, self.cut_axes(state))
 
     def place_state(self, state: Tree) -> Tree:
         """Takes arrays that every host holds whole."""
@@ -129,18 +151,18 @@ class Layout:
         update: Callable[..., Any],
         state: Any,
     ) -> Any:
-        """A training step `(state, rows, controls) -> (state, metrics)` that donates its state.
+        """A training step `(state, rows, rate) -> (state, metrics)` that donates its state.
 
-        `gradients(variables(state), rows, controls)` sees one device's rows and shards. It returns
+        `gradients(variables(state), rows)` sees one device's rows and shards. It returns
         that device's shards of the gradients, and totals that are equal on all devices.
-        `update(state, gradients, totals, controls)` sees shards under pmap, and else whole arrays.
+        `update(state, gradients, totals, rate)` sees shards under pmap, and else whole arrays.
         `rows` has a leading axis of devices.
         """
         axes = self.cut_axes(state)
         if self.strategy == "pmap":
 
-            def step(state: Any, rows: Any, controls: Any) -> Any:
-                return update(state, *gradients(variables(state), rows, controls), controls)
+            def step(state: Any, rows: Any, rate: Any) -> Any:
+                return update(state, *gradients(variables(state), rows), rate)
 
             return jax.pmap(
                 step,
@@ -151,16 +173,14 @@ class Layout:
                 devices=self.devices,
             )
 
-        def on_device(variables: Any, rows: Any, controls: Any) -> Any:
-            return gradients(variables, jax.tree.map(lambda x: x[0], rows), controls)
+        def on_device(variables: Any, rows: Any) -> Any:
+            return gradients(variables, rows[0])
 
         specs = jax.tree.map(lambda _, axis: _spec(axis), state.variables, axes.variables)
-        summed = self._on_each(on_device, (specs, _SPLIT, _WHOLE), (specs["params"], _WHOLE))
+        summed = self._on_each(on_device, (specs, _SPLIT), (specs["params"], _WHOLE))
         sharding = jax.tree.map(lambda x: x.sharding, self.placed_shapes(state))
         return jax.jit(
-            lambda state, rows, controls: update(
-                state, *summed(variables(state), rows, controls), controls
-            ),
+            lambda state, rows, rate: update(state, *summed(variables(state), rows), rate),
             in_shardings=(sharding, self.split, self.whole),
             out_shardings=(sharding, self.whole),
             donate_argnums=0,

@@ -4,7 +4,6 @@ These functions run on each device. `axes` is a tree like the arrays', which giv
 which each is cut, or None if every device has it whole.
 """
 
-from collections import defaultdict
 from typing import Any
 
 import jax
@@ -41,10 +40,9 @@ def sum_over_devices(arrays: Tree, axes: Any) -> Tree:
 def norm(arrays: Any, axes: Any) -> Float[Array, ""]:
     """The Euclidean norm of the whole arrays together."""
     each_axis = jax.tree.leaves(axes, is_leaf=lambda axis: axis is None)
-    # Squares of one shape are added before they are summed up, which takes far fewer kernels.
-    squares: dict[tuple[bool, tuple[int, ...]], Any] = defaultdict(int)
-    for x, axis in zip(jax.tree.leaves(arrays), each_axis, strict=True):
-        squares[axis is not None, x.shape] += jnp.square(x)
-    whole = sum(x.sum() for (is_cut, _), x in squares.items() if not is_cut)
-    cut = [x.sum() for (is_cut, _), x in squares.items() if is_cut]
+    squares = list(
+        zip((jnp.square(x).sum() for x in jax.tree.leaves(arrays)), each_axis, strict=True)
+    )
+    whole = sum(square for square, axis in squares if axis is None)
+    cut = [square for square, axis in squares if axis is not None]
     return jnp.sqrt(whole + (jax.lax.psum(sum(cut), AXIS) if cut else 0))

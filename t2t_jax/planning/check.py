@@ -18,19 +18,20 @@ from t2t_jax.config import Config, load_config
 from t2t_jax.data.prepared import read_split
 from t2t_jax.errors import UserError
 from t2t_jax.evaluation.bleu import bleu_metric, target_language
-from t2t_jax.model.kernels import comparison, kernels_for, packed
-from t2t_jax.model.precision import Precision
+from t2t_jax.model import kernels
+from t2t_jax.model.kernels import comparison
+from t2t_jax.model.kernels.choice import XLA
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.planning.timing import started_stepper, timed
 from t2t_jax.progress import log
-from t2t_jax.runs import resolve, sizing
+from t2t_jax.runs import machine, resolve, sizing
 from t2t_jax.runs.metrics_log import read_records
 from t2t_jax.runs.run import train
-from t2t_jax.training import estimates
 from t2t_jax.translation.translator import Translator, translate_test_set
 
 Result = dict[str, Any]  # It has "ok", and the figures that this was judged by.
 
+_TIMED_SECONDS = 20.0  # For each model. A slow card makes fewer steps.
 _ONE_LAYER = {"model.encoder_layers": 1, "model.decoder_layers": 1}
 _CPU_SIZE = _ONE_LAYER | {"vocab.size": 1000, "train.row_length": 64, "train.batch_tokens": 512}
 
@@ -39,7 +40,7 @@ def check(out: storage.PathLike, data: Config | None) -> Iterator[tuple[str, Res
     """Yields each part's result, after writing all so far to the file `out`."""
     parts: dict[str, Callable[[], Result]] = {
         "twins": _twins,
-        "bfloat16": _bfloat16,
+        _short_precision() or "bfloat16": _rounding,
         "base": functools.partial(_speed, "base"),
         "big": functools.partial(_speed, "big"),
         "resume": _resume,
@@ -92,54 +93,57 @@ def _preset(name: str) -> Config:
 
 
 def _twins() -> Result:
-    """Those that training uses here. A CPU also runs a GPU's, through Pallas's interpreter."""
-    config, here = _preset("base"), Layout().platform
-    length, precisions = estimates.row_length(config), _precisions()
-    trials = {(here, p): kernels_for(here, p, config.model, length) for p in precisions}
-    if here == "cpu":
-        trials["cuda, interpreted", "bfloat16"] = kernels_for(
-            "cuda", "bfloat16", config.model, length
-        )._replace(attention=functools.partial(packed.attention, interpret=True))
-    errors, ok = {}, True
-    for (where, precision), kernels in trials.items():
-        for name in comparison.twins_in(kernels):
-            error = comparison.relative_error(name, kernels, config.model, length, precision)
-            errors[f"{name} ({where}, {precision})"] = error
-            ok &= error < comparison.TOLERANCE[precision]
-    return {"ok": ok, "relative_errors": errors}
+    """Those that training uses here. A library's kernel that is missing or fails is only listed."""
+    config, layout, errors, ok = _preset("base"), Layout(), {}, True
+    for precision in dict.fromkeys(("float32", _short_precision() or "float32")):
+        twins = kernels.twins_for(layout.platform, precision, trains=True)
+        for name, trial in kernels.trials(config.model).items():
+            if (twin := getattr(twins, name)) is not (plain := getattr(kernels.PLAIN, name)):
+                error = comparison.relative_error(trial, twin, plain, precision)
+                errors[f"{name} ({layout.platform}, {precision})"] = error
+                ok &= error < comparison.TOLERANCE[precision]
+    outcomes = machine.attention_trials(config, layout)
+    ok &= not (XLA in outcomes and outcomes[XLA].problem)
+    attention = {name: outcome._asdict() for name, outcome in outcomes.items()}
+    return {"ok": ok, "relative_errors": errors, "attention": attention}
 
 
-def _precisions() -> list[Precision]:
-    has_both = hardware.on_cpu() or hardware.gains_from_bfloat16()
-    return ["float32", "bfloat16"] if has_both else ["float32"]
+def _short_precision() -> Any:
+    """The type of 16 bits that this machine would train in, if any. A CPU tries bfloat16."""
+    precision = "bfloat16" if hardware.on_cpu() else hardware.training_precision("auto")
+    return None if precision == "float32" else precision
 
 
-def _bfloat16() -> Result:
+def _rounding() -> Result:
     """The fast step on all devices, against the plain functions in float32."""
-    if "bfloat16" not in _precisions():
-        return {"ok": True, "skipped": "This GPU has no bfloat16 arithmetic."}
+    if not (precision := _short_precision()):
+        return {"ok": True, "skipped": "This GPU is no faster in 16 bits."}
     config = _preset("base").with_values(_ONE_LAYER)
 
     def first_steps(changes: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        stepper = started_stepper(config.with_values(changes), failed=())
-        losses = [stepper(1, 1e-3, False).loss.item()]
+        stepper = started_stepper(machine.settled(config.with_values(changes), Layout()))
+        while (first := stepper(1, 1e-3, False)).overflowed:  # That lowers the loss scale.
+            pass
+        losses = [first.loss.item()]
         moments = jax.tree.leaves(stepper.snapshot()["optimizer"]["mu"])  # A tenth of the gradient.
         losses += [stepper(step, 1e-3, False).loss.item() for step in range(2, 11)]
         return np.concatenate([x.ravel() for x in moments]), np.array(losses)
 
     exact, exact_losses = first_steps({"train.precision": "float32", "train.fast_kernels": False})
-    rounded, losses = first_steps({"train.precision": "bfloat16"})
+    rounded, losses = first_steps({"train.precision": precision})
     gradient_error = float(np.linalg.norm(rounded - exact) / np.linalg.norm(exact))
     loss_error = float(abs(losses / exact_losses - 1).max())
     return {
-        "ok": gradient_error < 0.05 and loss_error < 0.01,
+        "ok": gradient_error < machine.GRADIENT_TOLERANCE and loss_error < 0.01,
         "gradient_error": gradient_error,
         "loss_error": loss_error,
     }
 
 
 def _speed(name: str) -> Result:
-    return timed(_preset(name), steps_a_round=3 if hardware.on_cpu() else 20)
+    return timed(
+        _preset(name), most_steps=15 if hardware.on_cpu() else 100, most_seconds=_TIMED_SECONDS
+    )
 
 
 def _resume() -> Result:
@@ -171,7 +175,9 @@ def _on_data(config: Config) -> Result:
         scores = _scores(config, run, limit=None)
     steps, validation = [r for r in records if "loss" in r], records[-1]
     return {
-        "ok": not steps[-1]["skipped_updates"],
+        # In float16, finding the loss scale costs a few updates.
+        "ok": steps[-1]["skipped_updates"]
+        <= (steps[-1]["step"] // 20 if "loss_scale" in steps[-1] else 0),
         "steps": steps[-1]["step"],
         "target_tokens_per_second": float(
             np.median([r["target_tokens_per_second"] for r in steps])
@@ -186,5 +192,9 @@ def _scores(config: Config, run: storage.PathLike, limit: int | None) -> Result:
     """On the run's test set, by beam search."""
     sources, references = zip(*read_split(storage.locate(run), "test")[:limit], strict=True)
     translations = translate_test_set(Translator.load(run), sources)
-    score = bleu_metric(target_language(config)).corpus_score(translations, [references]).score
+    score = (
+        bleu_metric(target_language(config), references)
+        .corpus_score(translations, [references])
+        .score
+    )
     return {"bleu": score, "beam": config.decode.beam, "sentences": len(sources)}

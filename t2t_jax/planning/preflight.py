@@ -11,10 +11,10 @@ from t2t_jax.data import origin
 from t2t_jax.data import prepare as preparing
 from t2t_jax.data.prepared import VOCABULARY, read_summary
 from t2t_jax.errors import UserError
+from t2t_jax.model.transformer import Transformer
 from t2t_jax.parallel.catalog import parse_hardware
 from t2t_jax.runs import finetuning, lineage, resolve, sizing
 from t2t_jax.training import estimates, freezing
-from t2t_jax.training.stepper import model_for
 
 
 def dry_run(config: Config, run: RunFolder, hardware: str | None) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def dry_run(config: Config, run: RunFolder, hardware: str | None) -> dict[str, A
     shape_is_known = not storage.is_remote(config.train.init)
     if shape_is_known:
         config = finetuning.inherited(config)
-        freezing.require_valid(model_for(config, config.vocab.size, "cpu"), config.train.freeze)
+        freezing.require_valid(Transformer(config.model, config.vocab.size), config.train.freeze)
     sources.check_files(config.data, in_buckets=False)
     train, chips = config.train, parse_hardware(hardware) if hardware else None
     seconds, method = None, None
@@ -32,7 +32,7 @@ def dry_run(config: Config, run: RunFolder, hardware: str | None) -> dict[str, A
         seconds, method = 60 * (train.minutes or 0), "minutes"
     elif chips and shape_is_known and not train.auto:
         flops = train.steps * estimates.flops_per_step(config, config.vocab.size)
-        seconds, method = flops / (chips.chips * chips.chip.flops), "peak"
+        seconds, method = flops / (chips.chips * chips.chip.flops_in(train.precision)), "peak"
     return {
         "seconds": seconds,
         "time_method": method,
@@ -68,7 +68,8 @@ def prepare(config: Config, run: RunFolder, hardware: str | None) -> dict[str, A
         lineage.data_of(run.path, _continued(config, run))
     else:
         config = origin.with_reachable_data(finetuning.inherited(config))
-        config = finetuning.with_vocabulary_file(sizing.with_vocabulary_size(config))
+        config = sizing.with_vocabulary_size(config, for_accelerator=True)
+        config = finetuning.with_vocabulary_file(config)
         preparing.prepare(config, lineage.of_initial_model(config))
     return result | {"data": "prepared"}
 

@@ -1,7 +1,7 @@
 """A model of the time that a GPU takes for a compiled program, from the program's text.
 
 Kernels run one after another. Each takes as long as the slowest of its products, its memory
-traffic and its launch. The model knows no cache, no overlap and no arithmetic inside a Pallas
+traffic and its launch. The model knows no cache, no overlap and no arithmetic inside an attention
 kernel, and no real GPU has calibrated it. It ranks programs, and measures none.
 """
 
@@ -106,12 +106,11 @@ def _costs(
 
 
 def _product_seconds(step: _Instruction, computation: _Computation, chip: Chip) -> float:
-    assert chip.gpu
     if not (summed := step.attribute(r"lhs_contracting_dim[a-z\":=]+[\[{](.*?)[\]}]")):
         return 0.0
     kind, shape = computation[step.operands[0]].arrays[0]
     terms = math.prod(step.arrays[0][1]) * math.prod(shape[axis] for axis in _numbers(summed))
-    rate = chip.flops if kind == "bf16" and chip.precision == "bfloat16" else chip.gpu.float32_flops
+    rate = chip.flops_in({"bf16": "bfloat16", "f16": "float16"}.get(kind, "float32"))
     return 2 * terms / (_ARITHMETIC_SHARE * rate)
 
 

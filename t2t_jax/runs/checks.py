@@ -4,11 +4,9 @@ from t2t_jax import storage
 from t2t_jax.checkpoint.checkpoints import KEPT_WHOLE, Checkpoints
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config
-from t2t_jax.model.kernels.comparison import failing_twins
 from t2t_jax.parallel import hardware
 from t2t_jax.progress import duration, log
 from t2t_jax.training import estimates
-from t2t_jax.training.stepper import model_for
 
 
 def warn_if_slow(config: Config) -> None:
@@ -24,14 +22,6 @@ def warn_if_slow(config: Config) -> None:
             f"{total}. Try `make demo`, `make train-multi30k` or a cloud VM (docs/cloud.md); "
             "`make data` prepares WMT14 here for another machine."
         )
-
-
-def failed_twins(config: Config, vocab_size: int, platform: str) -> list[str]:
-    """Tries an accelerator's twins before a paid run relies on them. The tests try a CPU's."""
-    if platform == "cpu":
-        return []
-    model = model_for(config, vocab_size, platform)
-    return failing_twins(model.kernels, config.model, estimates.row_length(config), model.precision)
 
 
 def require_disk(config: Config, run: RunFolder, parameters: int) -> None:

@@ -1,21 +1,24 @@
 """From the config that was asked for to the one that is run. `config/rules.py` has the rules."""
 
 import dataclasses
-import os
 from typing import Any, NamedTuple
 
+from t2t_jax import storage
 from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, ParallelConfig, differences
 from t2t_jax.config.rules import Rule, rule_of
 from t2t_jax.corpus import sources
+from t2t_jax.data import origin
 from t2t_jax.data.imported_vocab import load_vocabulary
 from t2t_jax.data.prepare import prepare
 from t2t_jax.data.prepared import VOCABULARY, Prepared, local_copy, open_prepared
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
+from t2t_jax.model.transformer import Transformer
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.progress import log
-from t2t_jax.runs import checks, finetuning, sizing
+from t2t_jax.runs import checks, finetuning, lineage, machine, sizing
+from t2t_jax.runs.head_start import HeadStart
 from t2t_jax.text import languages
 from t2t_jax.training import estimates, freezing
 from t2t_jax.training.stepper import model_for
@@ -27,29 +30,25 @@ class Resolved(NamedTuple):
     config: Config  # No setting is left open, except the steps if the clock decides them.
     data: str  # The name of the folder of prepared data.
     accumulate: int  # Microbatches in an update.
-    failed_twins: list[str]  # Fast kernels that do not work on this machine.
 
 
-def resolve(asked: Config, run: RunFolder, layout: Layout) -> Resolved:
+def resolve(asked: Config, run: RunFolder, layout: Layout, head_start: HeadStart) -> Resolved:
     """It prepares the data if need be, and leaves the run folder as it is."""
     resuming = run.has_progress()
-    inherited = finetuning.inherited(asked, run.path if resuming else None)
-    known = continued(inherited, run) if resuming else sizing.with_vocabulary_size(inherited)
-    freezing.require_valid(model_for(known, known.vocab.size, layout.platform), known.train.freeze)
+    known = finetuning.inherited(asked, run.path if resuming else None)
+    known = continued(known, run) if resuming else known
+    freezing.require_valid(Transformer(known.model, known.vocab.size), known.train.freeze)
     checks.warn_if_slow(known)
+    head_start.begin(known, layout)
+    if not resuming:
+        known = sizing.with_vocabulary_size(origin.with_reachable_data(known))
     data = _same_data_again(known, run) if resuming else _new_data(known)
     config, size = decided(sizing.with_model_and_length(known, data), data), data.vocabulary.size
 
     parameters = estimates.count_parameters(config, size)
     checks.require_disk(config, run, parameters)
-    failed = checks.failed_twins(config, size, layout.platform)
-    kernels, memory = (
-        model_for(config, size, layout.platform, failed).kernels,
-        hardware.planning_memory(),
-    )
-    accumulate = estimates.choose_accumulation(config, size, layout.size, memory, kernels)
-    if layout.platform == "cpu":
-        accumulate = max(accumulate, estimates.accumulation_on_cpu(config, size, layout.size))
+    config = head_start.settled(config, layout)
+    accumulate = machine.accumulation(config, model_for(config, size, layout.platform), layout)
     log.info(
         f"{parameters:,} parameters, {len(data.source.lengths):,} pairs, {size:,} pieces; "
         f"{hardware.describe()} ({layout.strategy}, {config.train.precision}); each step has "
@@ -57,12 +56,13 @@ def resolve(asked: Config, run: RunFolder, layout: Layout) -> Resolved:
         + (f" in {accumulate} microbatches" if accumulate > 1 else "")
     )
     estimates.warn_if_idle(config, layout.size, accumulate)
-    return Resolved(config, data.folder.name, accumulate, failed)
+    return Resolved(config, data.folder.name, accumulate)
 
 
 def continued(config: Config, run: RunFolder) -> Config:
     """`config`, with what the run has already decided. Refuses what cannot change in mid-run."""
     stored, train = run.config(), config.train
+    config = origin.with_recorded_data(config, stored)
     kept: dict[str, Any] = {
         key: old
         for key, (old, new) in differences(stored, config).items()
@@ -92,7 +92,7 @@ def continued(config: Config, run: RunFolder) -> Config:
 
 
 def data_for(config: Config) -> Prepared:
-    return open_prepared(local_copy(prepare(config)))
+    return open_prepared(local_copy(prepare(config, lineage.of_initial_model(config))))
 
 
 def _new_data(config: Config) -> Prepared:
@@ -106,10 +106,10 @@ def _new_data(config: Config) -> Prepared:
 def _same_data_again(config: Config, run: RunFolder) -> Prepared:
     """The data that the run began with. Refuses another corpus."""
     with_own_pieces = config.with_values({"vocab.type": str(run.path / VOCABULARY)})
-    data = data_for(with_own_pieces if config.train.init else config)
+    data = lineage.data_of(run.path, with_own_pieces if config.train.init else config)
     if load_vocabulary(run.vocabulary()).pieces() != data.vocabulary.pieces():
         # Another release of SentencePiece may learn other pieces from the same text.
-        data = data_for(with_own_pieces)
+        data = lineage.data_of(run.path, with_own_pieces)
     if run.data_fingerprint() != data.summary.fingerprint:
         changed = [key for key in differences(run.config(), config) if key.startswith("data.")]
         raise UserError(
@@ -121,7 +121,7 @@ def _same_data_again(config: Config, run: RunFolder) -> Prepared:
 
 def _absolute_paths(config: Config) -> dict[str, Any]:
     def absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
+        return tuple(map(storage.absolute, paths))
 
     corpora = tuple(
         dataclasses.replace(c, files=absolute(c.files), dev=absolute(c.dev), test=absolute(c.test))
@@ -133,7 +133,7 @@ def _absolute_paths(config: Config) -> dict[str, Any]:
 
 
 def decided(config: Config, data: Prepared) -> Config:
-    """Decides what was left to data and hardware, so that the stored config repeats the run."""
+    """Decides what was left to the data, so that the stored config repeats the run."""
     train = config.train
     longest = int(max(data.source.lengths.max(), data.target.lengths.max()))
     key = "train.row_length" if train.row_length else "train.batch_tokens"
@@ -146,11 +146,8 @@ def decided(config: Config, data: Prepared) -> Config:
         raise UserError(f"model.max_positions must be at least {longest}, the longest sentence.")
     # Attention costs less in short rows, but it takes a few sentences to fill a row well.
     roomy = max(longest, 3 * round(float(data.target.lengths.mean())))
-    train = dataclasses.replace(
-        train,
-        row_length=train.row_length or min(-(-roomy // 16) * 16, train.batch_tokens),
-        precision=hardware.training_precision(train.precision),
-    )
+    row_length = train.row_length or min(-(-roomy // 16) * 16, train.batch_tokens)
+    train = dataclasses.replace(train, row_length=row_length)
     # How hosts find each other differs from one start to the next, so it is not stored.
     parallel = ParallelConfig(strategy=config.parallel.strategy)
     config = dataclasses.replace(config, train=train, parallel=parallel)

@@ -15,7 +15,8 @@ from t2t_jax.data.augmentation import training_batches
 from t2t_jax.errors import UserError
 from t2t_jax.parallel import Layout, cluster, hardware, hosts
 from t2t_jax.progress import log
-from t2t_jax.runs import averaging, finetuning
+from t2t_jax.runs import averaging, finetuning, score_basis
+from t2t_jax.runs.head_start import HeadStart
 from t2t_jax.runs.history import Ending, History
 from t2t_jax.runs.hooks.accounting import Accounting
 from t2t_jax.runs.hooks.budget import Budget
@@ -47,23 +48,32 @@ def train_since(started: float, config: Config, out: PathLike) -> str:
     cluster.connect(config.parallel)
     hardware.require_usable_accelerator()
     layout, folder = Layout(config.parallel.strategy), RunFolder(out)
+    head_start = HeadStart()
     with ExitStack() as lock:
-        resolved = hosts.record_on_first(Resolved, lambda: _claim(config, folder, layout, lock))
+        lock.callback(head_start.abandon)
+        resolved = hosts.record_on_first(
+            Resolved, lambda: _claim(config, folder, layout, lock, head_start)
+        )
         restored = hosts.on_first(lambda: _open(resolved, folder))
         history = History.from_dict(restored.pop("history"))
-        if not (history.is_validated and (ending := history.ending(resolved.config.train))):
-            ending = _make_steps(resolved, folder, history, restored, started)
+        # A run that has ended goes on, or is judged anew, if its validation has changed since.
+        now = history.bases, resolved.config, prepared.local_place(resolved.data)
+        is_judged = history.is_validated and hosts.on_first(lambda: score_basis.is_unchanged(*now))
+        if not (is_judged and (ending := history.ending(resolved.config.train))):
+            ending = _make_steps(resolved, folder, history, restored, started, head_start)
         hosts.on_first(lambda: _finish(resolved, folder, history, ending))
     return str(folder.model)
 
 
-def _claim(config: Config, folder: RunFolder, layout: Layout, lock: ExitStack) -> Resolved:
+def _claim(
+    config: Config, folder: RunFolder, layout: Layout, lock: ExitStack, head_start: HeadStart
+) -> Resolved:
     """Locks the folder. A new one is made only after every check has passed."""
     finetuning.require_apart(config, folder)
     folder.require_usable()
     if existed := folder.exists():
         lock.enter_context(folder.lock())
-    resolved = resolve(config, folder, layout)
+    resolved = resolve(config, folder, layout, head_start)
     if not existed:
         lock.enter_context(folder.lock())
     return resolved
@@ -94,14 +104,15 @@ def _make_steps(
     history: History,
     restored: dict[str, Any],
     started: float,
+    head_start: HeadStart,
 ) -> Ending:
     config, layout = resolved.config, layout_for(resolved.config)
     hosts.share_folder(prepared.local_place(resolved.data), "prepared")
     data = prepared.open_prepared(prepared.local_place(resolved.data))
-    model = model_for(config, data.vocabulary.size, layout.platform, resolved.failed_twins)
+    model = model_for(config, data.vocabulary.size, layout.platform)
     rows, length = estimates.rows_per_update(config), estimates.row_length(config)
     batches = training_batches(data, config.data, rows, length, config.train.seed)
-    stepper = Stepper(config, model, batches, layout, resolved.accumulate)
+    stepper = Stepper(config, model, batches, layout, resolved.accumulate, head_start.compiled_step)
     stepper.start(restored)
     restored.clear()  # The devices have the state now, and saving needs the host's memory.
     hardware.return_freed_memory()

@@ -35,7 +35,7 @@ _SHARE_OF_PEAK = 0.25
 _PIECES_ON_CPU, _PIECES = 8_000, 32_000
 
 
-def with_vocabulary_size(config: Config) -> Config:
+def with_vocabulary_size(config: Config, for_accelerator: bool = False) -> Config:
     """Distinct words grow as about the square root of a text's length (Heaps' law)."""
     if "vocab.size" not in config.train.auto:
         return config
@@ -44,7 +44,7 @@ def with_vocabulary_size(config: Config) -> Config:
         if not record.fault:
             length += len(record.source) + len(record.target)
             characters.update(record.source, record.target)
-    most = _PIECES if hardware.installed_accelerator() else _PIECES_ON_CPU
+    most = _PIECES if for_accelerator or hardware.installed_accelerator() else _PIECES_ON_CPU
     # Chinese has thousands of characters, and each needs a piece, as each of 256 bytes does.
     size = max(min(2 * math.sqrt(length), most), 1.5 * len(characters) + 400)
     return config.with_values({"vocab.size": int(round(size, -2))})

@@ -58,11 +58,11 @@ def warn_if_idle(config: Config, devices: int, accumulate: int) -> None:
 def shards_state(config: Config) -> bool:
     """Whether each device keeps and updates only a shard of the weights and the moments.
 
-    In bfloat16 that exchanges no more bytes than summing whole gradients does. Muon needs its
+    In 16 bits that exchanges no more bytes than summing whole gradients does. Muon needs its
     matrices whole, so it is sharded only on request.
     """
     train = config.train
-    by_default = train.precision == "bfloat16" and train.optimizer != "muon"
+    by_default = train.precision in ("bfloat16", "float16") and train.optimizer != "muon"
     return by_default or config.parallel.strategy == "fsdp"
 
 

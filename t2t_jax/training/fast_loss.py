@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from t2t_jax.data.tokens import Tokens
+from t2t_jax.model.kernels import comparison
 from t2t_jax.model.transformer import Transformer
 
 TokenLoss = Callable[[Float[Array, "n ... vocab"], Int[Array, " n"]], Float[Array, " n"]]
@@ -52,6 +53,17 @@ def cross_entropy(
 
 cross_entropy.defvjp(_forward, _backward)
 
+_TRIAL = comparison.Trial(
+    lambda loss, logits: [loss(logits, jnp.arange(24) % 40, smoothing) for smoothing in (0.0, 0.1)],
+    ((24, 40),),
+)
+
+
+def in_place_of(plain: Callable[..., Array]) -> Callable[..., Array]:
+    """The twin, unless the plain cross-entropy has been edited."""
+    agrees = comparison.agrees("cross-entropy", _TRIAL, cross_entropy, plain, "float32", True)
+    return cross_entropy if agrees else plain
+
 
 def summed_loss(
     model: Transformer,
@@ -79,6 +91,9 @@ def summed_loss(
     chunks = -(-(x.size // d_model) // model.kernels.chunk_tokens(d_model, model.vocab_size))
     weights = {name: value for name, value in params.items() if name not in ("encoder", "decoder")}
     labels = in_chunks(target.ids), in_chunks(target.segments)
+    if model.precision == "float16":  # Its gradients must wait for the loss's scale.
+        of_chunk = jax.checkpoint(loss_of) if chunks > 1 else loss_of
+        return jax.lax.map(lambda chunk: of_chunk(weights, *chunk), (in_chunks(x), labels)).sum()
     return _sum_over_chunks(loss_of, weights, in_chunks(x), labels)
 
 

@@ -26,7 +26,7 @@ def cross_entropy(
 
 
 def token_loss(train: TrainConfig) -> fast_loss.TokenLoss:
-    function = fast_loss.cross_entropy if train.fast_kernels else cross_entropy
+    function = fast_loss.in_place_of(cross_entropy) if train.fast_kernels else cross_entropy
     return functools.partial(function, smoothing=train.label_smoothing)
 
 

@@ -1,14 +1,12 @@
 """Adam and its learning rate (section 5.3), and Muon as an alternative."""
 
 import math
-from collections import defaultdict
 from typing import Any
 
-import jax.numpy as jnp
 import optax
-from flax import traverse_util
 
 from t2t_jax.config import Config, TrainConfig
+from t2t_jax.parallel.stacks import Stacks
 
 # Muon's updates are scaled to a fixed size (Liu et al., 2025), so that one rate serves Adam too.
 # This is half of that paper's, since the embeddings do better at twice the rate of the layers.
@@ -34,26 +32,27 @@ def _with_muon(
         weight_dimension_numbers=lambda t: dict.fromkeys(t, axes),
     )
 
-    def apart(tree: Any) -> tuple[dict[str, list[str]], dict[str, Any], dict[str, Any]]:
-        # Matrices of one shape are stacked, since a few large products beat many small ones.
-        others, names = traverse_util.flatten_dict(tree, sep="."), defaultdict(list)
-        for name in sorted(name for name in others if name.endswith(".kernel")):
-            names["x".join(map(str, others[name].shape))].append(name)
-        stacks = {shape: jnp.stack(list(map(others.pop, names[shape]))) for shape in names}
-        return names, stacks, others
+    def apart(tree: Stacks) -> tuple[dict[str, Any], Stacks]:
+        """Checkpoints name the others' moments by their paths, joined with dots."""
+        others = tuple(
+            (name, tuple((".".join(path),) for path in paths))
+            for name, paths in tree.paths
+            if paths[0][-1] != "kernel"
+        )
+        kernels = dict(tree.arrays)
+        return kernels, Stacks({name: kernels.pop(name) for name, _ in others}, others)
 
     def init(params: Any) -> Any:
-        _, stacks, others = apart(params)
-        return {"muon": muon.init(stacks), "adam": adam.init(others)}
+        kernels, others = apart(params)
+        return {"muon": muon.init(kernels), "adam": adam.init(others)}
 
     def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        names, stacks, others = apart(gradients)
-        stacks, muon_state = muon.update(stacks, state["muon"])
-        flat, adam_state = adam.update(others, state["adam"])
-        for shape, stack in stacks.items():
-            scaled = _MUON_RMS * math.sqrt(max(stack.shape[1:])) * stack
-            flat.update(zip(names[shape], scaled, strict=True))
-        return traverse_util.unflatten_dict(flat, sep="."), {"muon": muon_state, "adam": adam_state}
+        kernels, others = apart(gradients)
+        kernels, muon_state = muon.update(kernels, state["muon"])
+        others, adam_state = adam.update(others, state["adam"])
+        scaled = {name: _MUON_RMS * math.sqrt(max(x.shape[1:])) * x for name, x in kernels.items()}
+        direction = Stacks(scaled | others.arrays, gradients.paths)
+        return direction, {"muon": muon_state, "adam": adam_state}
 
     return optax.GradientTransformation(init, update)
 

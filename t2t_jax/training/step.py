@@ -5,36 +5,24 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, UInt32
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
 from t2t_jax.config import TrainConfig
 from t2t_jax.data.tokens import Batch
 from t2t_jax.model.dropout import row_keys
 from t2t_jax.model.transformer import Transformer, Variables, round_matrices
 from t2t_jax.parallel import AXIS, Layout, shards
-from t2t_jax.training import lora, loss, r_drop, schedule_free, simcut
+from t2t_jax.parallel.stacks import Stacks, unstacked
+from t2t_jax.training import lora, loss, loss_scale, r_drop, schedule_free, simcut
+from t2t_jax.training.feed import unpack
 from t2t_jax.training.freezing import freeze, is_frozen
 from t2t_jax.training.optimizer import optimizer
 
 
 class State(NamedTuple):
-    variables: Variables
+    variables: Variables  # Its "params" are `Stacks`, and so are the optimizer's moments.
     optimizer: Any
-
-
-class Share(NamedTuple):
-    """One device's part of an update."""
-
-    microbatches: Batch  # With a leading axis of microbatches.
-    # 1 if this host got a signal to stop. It is summed with the loss, so that all hosts stop
-    # after the same step without a second exchange.
-    wants_stop: Int[Array, ""]
-
-
-class Controls(NamedTuple):
-    seed: UInt32[Array, ""]
-    step: UInt32[Array, ""]
-    learning_rate: Float[Array, ""]
 
 
 class Totals(NamedTuple):
@@ -53,6 +41,8 @@ class Metrics(NamedTuple):
     gradient_norm: Float[Array, ""]
     applied: Bool[Array, ""]
     stop: Bool[Array, ""]
+    overflowed: Bool[Array, ""]  # The update was skipped because the loss scale was too high.
+    loss_scale: Float[Array, ""]  # For the next step.
 
 
 def _as_float32(arrays: Any) -> Any:
@@ -65,23 +55,27 @@ def mean_gradients(
     train: TrainConfig,
     axes: Any,
     variables: Variables,
-    share: Share,
-    controls: Controls,
-) -> tuple[Any, Totals]:
+    packed: Int[Array, "microbatches rows width"],
+) -> tuple[Stacks, Totals]:
     """The gradients of the loss per token. It runs on every device, with that device's rows.
 
     If the variables are sharded, `axes` says along which axis each is cut. Devices then exchange
     the weights once and the gradients once, both in the model's precision.
     """
-    variables = shards.gather(round_matrices(model, variables), axes)
-    weights, axes = variables["params"], axes["params"]
+    share, stacks, stack_axes = unpack(packed), variables["params"], axes["params"]
+    axes = unstacked(axes, lambda axis, _: axis and axis - 1)
+    variables = shards.gather(round_matrices(model, unstacked(variables)), axes)
+    weights, axes, scale = variables["params"], axes["params"], loss_scale.of(variables)
+    # Each matrix gets a buffer of its own, so that XLA makes plain products of them.
+    weights = jax.tree.map(jax.lax.optimization_barrier, weights)
 
     batch_loss = (r_drop if train.r_drop else simcut if train.simcut else loss).batch_loss
-    keys_of = functools.partial(row_keys, controls.seed, controls.step)
+    keys_of = functools.partial(row_keys, share.seed, share.step)
 
     def loss_of(params: Any, batch: Batch) -> tuple[Float[Array, ""], Variables]:
         own = lora.beside({**variables, "params": freeze(params, train.freeze)}, train)
-        return batch_loss(model, train, own, batch, keys_of)
+        summed, statistics = batch_loss(model, train, own, batch, keys_of)
+        return scale * summed, statistics
 
     def of_microbatch(batch: Batch) -> Any:
         return jax.value_and_grad(loss_of, has_aux=True)(_as_float32(weights), batch)
@@ -99,27 +93,24 @@ def mean_gradients(
 
     # Each device has summed over its own tokens. The mean is over the tokens of all devices.
     tokens = (batches.target.segments > 0).sum()
-    summed, tokens, stops = jax.lax.psum((summed, tokens, share.wants_stop), AXIS)
+    summed, tokens, stops = jax.lax.psum((summed / scale, tokens, share.wants_stop), AXIS)
     if jax.lax.axis_size(AXIS) > 1:
-        gradients = _as_float32(shards.sum_over_devices(round_matrices(model, gradients), axes))
-    gradients = jax.tree.map(lambda g: g * (1 / tokens), gradients)
-    return gradients, Totals(summed, tokens, stops, shards.norm(gradients, axes), statistics)
+        gradients = shards.sum_over_devices(round_matrices(model, gradients), axes)
+    mean = jax.tree.map(
+        lambda g: g * (1 / tokens / scale), _as_float32(stacks.filled_from(gradients))
+    )
+    return mean, Totals(summed, tokens, stops, shards.norm(mean, stack_axes), statistics)
 
 
 def update(
-    train: TrainConfig, state: State, gradients: Any, totals: Totals, controls: Controls
+    train: TrainConfig, state: State, gradients: Stacks, totals: Totals, rate: Float[Array, ""]
 ) -> tuple[State, Metrics]:
-    params, rate = state.variables["params"], controls.learning_rate
+    params = state.variables["params"]
     if train.clip_norm:
         scale = jnp.minimum(1, train.clip_norm / totals.gradient_norm)
         gradients = jax.tree.map(lambda g: scale * g, gradients)
 
-    def decay(path: tuple[Any, ...], along: Array, weight: Array) -> Array:
-        frozen = is_frozen(tuple(step.key for step in path), train.freeze)
-        decays = train.weight_decay and weight.ndim > 1 and not frozen
-        return along + train.weight_decay * weight if decays else along
-
-    decayed = functools.partial(jax.tree.map_with_path, decay)
+    decayed = functools.partial(_with_weight_decay, train)
     moments: Any
     if train.optimizer == "schedule_free":
         params, moments = schedule_free.update(
@@ -133,12 +124,25 @@ def update(
     # An update that is not finite is left out, so that one bad batch cannot ruin the weights.
     summed, tokens, stop_requests, norm, _ = totals
     finite = jnp.isfinite(summed) & jnp.isfinite(norm)
-    state = jax.tree.map(functools.partial(jnp.where, finite), new, state)
-    return state, Metrics(summed / tokens, tokens, norm, finite, stop_requests > 0)
+    variables, moments = jax.tree.map(functools.partial(jnp.where, finite), new, state)
+    variables, overflowed = loss_scale.adjusted(variables, jnp.isfinite(summed), jnp.isfinite(norm))
+    metrics = summed / tokens, tokens, norm, finite, stop_requests > 0
+    return State(variables, moments), Metrics(*metrics, overflowed, loss_scale.of(variables))
+
+
+def _with_weight_decay(train: TrainConfig, direction: Stacks, weights: Stacks) -> Stacks:
+    """Only matrices decay, and only those that are not frozen."""
+    arrays = dict(direction.arrays)
+    for name, paths in weights.paths:
+        if train.weight_decay and (stack := weights.arrays[name]).ndim > 2:
+            decay = [train.weight_decay * (not is_frozen(path, train.freeze)) for path in paths]
+            arrays[name] += np.float32(decay).reshape(-1, *[1] * (stack.ndim - 1)) * stack
+    return Stacks(arrays, direction.paths)
 
 
 def initial_state(train: TrainConfig, variables: Variables) -> State:
-    variables = lora.started(variables, train)
+    variables = lora.started(variables, train) | loss_scale.initial_scale(train.precision)
+    variables["params"] = Stacks.of(variables["params"])
     if train.optimizer == "schedule_free":
         return State(variables, schedule_free.start(train, variables["params"]))
     return State(variables, optimizer(train).init(variables["params"]))
@@ -152,7 +156,7 @@ def _to_differentiate(train: TrainConfig, state: State) -> Variables:
 
 
 def make_step(model: Transformer, train: TrainConfig, layout: Layout, state: State) -> Any:
-    """`(state, shares, controls) -> (state, metrics)` on all devices. `state` gives the shapes."""
+    """`(state, packed rows, rate) -> (state, metrics)` on all devices. `state` gives the shapes."""
     return layout.lift_step(
         functools.partial(_to_differentiate, train),
         functools.partial(mean_gradients, model, train, layout.cut_axes(state.variables)),

@@ -2,44 +2,42 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from flax import serialization
 
-from t2t_jax.checkpoint.arrays import Arrays, own_pieces
+from t2t_jax.checkpoint.arrays import Arrays, member, own_pieces
 from t2t_jax.checkpoint.checkpoints import OPTIMIZER, WEIGHTS
 from t2t_jax.config import Config
-from t2t_jax.data.batches import Batches, half_backwards
-from t2t_jax.data.tokens import Batch, Tokens
+from t2t_jax.data.batches import Batches
 from t2t_jax.errors import UserError
 from t2t_jax.model.kernels import PLAIN, kernels_for
 from t2t_jax.model.transformer import Transformer, Variables, initial_variables, variable_shapes
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.parallel.compiler import bytes_needed, compile_step, is_out_of_memory
+from t2t_jax.parallel.stacks import stacked_like, unstacked
 from t2t_jax.progress import gigabytes
 from t2t_jax.training import estimates
+from t2t_jax.training.feed import Feed, packed_width
+from t2t_jax.training.loss_scale import LOSS_SCALE, initial_scale
 from t2t_jax.training.scratch import Scratch
-from t2t_jax.training.step import Controls, Metrics, Share, State, initial_state, make_step
+from t2t_jax.training.step import Metrics, State, initial_state, make_step
 
 
 def layout_for(config: Config, devices: Sequence[Any] | None = None) -> Layout:
     return Layout(config.parallel.strategy, devices, estimates.shards_state(config))
 
 
-def model_for(
-    config: Config, vocab_size: int, platform: str, failed: Sequence[str] = ()
-) -> Transformer:
-    """The model that trains on `platform`, with plain functions for the twins that `failed`."""
-    precision = hardware.training_precision(config.train.precision)
+def model_for(config: Config, vocab_size: int, platform: str) -> Transformer:
+    """The model that trains on `platform`. Attention is XLA's until a kernel has been chosen."""
+    train, precision = config.train, hardware.training_precision(config.train.precision)
     kernels = PLAIN
-    if config.train.fast_kernels:
-        kernels = kernels_for(platform, precision, config.model, estimates.row_length(config))
-    return Transformer(
-        config.model, vocab_size, precision, config.train.remat, kernels.without(failed)
-    )
+    if train.fast_kernels:
+        kernels = kernels_for(platform, precision, config.model, train.attention)
+    return Transformer(config.model, vocab_size, precision, train.remat, kernels)
 
 
 def state_shapes(config: Config, model: Transformer) -> State:
@@ -50,36 +48,37 @@ def lower_step(
     config: Config, model: Transformer, layout: Layout, accumulate: int, platform: str | None = None
 ) -> Any:
     """The training step for `layout`, ready to compile. Its devices need not be present."""
-
-    def shaped(shape: tuple[int, ...], dtype: Any, sharding: Any) -> Any:
-        return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
-
     state = state_shapes(config, model)
-    rows = (layout.size, accumulate, estimates.rows_per_microbatch(config, layout.size, accumulate))
-    tokens = Tokens(*[shaped((*rows, estimates.row_length(config)), np.int32, layout.split)] * 3)
+    rows = estimates.rows_per_microbatch(config, layout.size, accumulate)
+    packed = layout.size, accumulate, rows, packed_width(estimates.row_length(config))
     step = make_step(model, config.train, layout, state)
     arguments = (
         layout.placed_shapes(state),
-        Share(
-            Batch(tokens, tokens, shaped(rows, np.int32, layout.split)),
-            shaped(rows[:1], np.int32, layout.split),
-        ),
-        Controls(
-            *(shaped((), dtype, layout.whole) for dtype in (np.uint32, np.uint32, np.float32))
-        ),
+        jax.ShapeDtypeStruct(packed, np.int32, sharding=layout.split),
+        jax.ShapeDtypeStruct((), np.float32, sharding=layout.whole),
     )
-    if platform:
-        return step.trace(*arguments).lower(lowering_platforms=(platform,))
+    if platform:  # What pmap returns cannot be told a platform, but `jit` around it can.
+        return jax.jit(step).trace(*arguments).lower(lowering_platforms=(platform,))
     return step.lower(*arguments)
+
+
+def compiled_step(config: Config, model: Transformer, layout: Layout, accumulate: int) -> Any:
+    return compile_step(lower_step(config, model, layout, accumulate), layout.platform)
 
 
 class Stepper:
     """Owns the training state. Calls return before the devices finish, so the host runs ahead."""
 
     def __init__(
-        self, config: Config, model: Transformer, batches: Batches, layout: Layout, accumulate: int
+        self,
+        config: Config,
+        model: Transformer,
+        batches: Batches,
+        layout: Layout,
+        accumulate: int,
+        compile_: Callable[[Config, Transformer, Layout, int], Any] = compiled_step,
     ) -> None:
-        self._config, self._model, self._batches, self._layout = config, model, batches, layout
+        self._config, self._model, self._layout = config, model, layout
         self.accumulate = accumulate
         flops = estimates.flops_per_step(config, model.vocab_size)
         # A CPU has no data sheet here, and a rate measured once can be off by half.
@@ -87,10 +86,10 @@ class Stepper:
         self.seconds_at_peak = None if on_cpu else flops / hardware.peak_flops(model.precision)
         self.rows_each = estimates.rows_per_microbatch(config, layout.size, accumulate)
         own = layout.own_rows(layout.size * accumulate * self.rows_each)
-        self._own_rows = own.reshape(len(own), accumulate, self.rows_each)
+        self._feed = Feed(batches, layout, own.reshape(len(own), accumulate, -1), config.train.seed)
+        self._unstacked = jax.jit(unstacked, out_shardings=layout.whole)
         with self.explaining_memory():
-            lowered = lower_step(config, model, layout, accumulate)
-            self.program = compile_step(lowered, layout.platform)
+            self.program = compile_(config, model, layout, accumulate)
         self._scratch = Scratch(self.program, layout.platform)
         # A CPU gives no error when it runs out: the kernel just kills the process.
         if on_cpu and (needed := bytes_needed(self.program)) > hardware.device_memory():
@@ -98,40 +97,42 @@ class Stepper:
 
     def start(self, restored: dict[str, Arrays]) -> None:
         """From a checkpoint's items, from weights alone, or from nothing."""
+        train = self._config.train
         if OPTIMIZER in restored:
-            empty = state_shapes(self._config, self._model).optimizer
-            state = State(
-                restored[WEIGHTS], serialization.from_state_dict(empty, restored[OPTIMIZER])
-            )
+            shapes, moments = state_shapes(self._config, self._model), dict(restored[OPTIMIZER])
+            # A run may resume in another precision, and so gain or lose its loss scale.
+            scale = moments.pop(LOSS_SCALE, None)
+            own = {name: scale or first for name, first in initial_scale(train.precision).items()}
+            optimizer = serialization.from_state_dict(shapes.optimizer, moments)
+            state = stacked_like(shapes, State(restored[WEIGHTS] | own, optimizer))
         else:
-            seed = self._config.train.seed
-            variables = restored.get(WEIGHTS) or initial_variables(self._model, seed)
-            state = initial_state(self._config.train, variables)
+            variables = restored.get(WEIGHTS) or initial_variables(self._model, train.seed)
+            state = initial_state(train, variables)
         with self.explaining_memory():
             self.state = self._layout.place_state(state)
 
     def __call__(
         self, step: int, learning_rate: float, wants_stop: bool, both_ways: bool = False
     ) -> Metrics:
-        own = self._own_rows
-        batch = self._batches.at(step, own.ravel())
-        batch = half_backwards(batch) if both_ways else batch
-        batch = jax.tree.map(lambda x: x.reshape(*own.shape, *x.shape[1:]), batch)
-        share = self._layout.place_rows((batch, np.full(len(own), wants_stop, np.int32)))
-        controls = np.uint32(self._config.train.seed), np.uint32(step), np.float32(learning_rate)
+        packed = self._feed.at(step, wants_stop, both_ways)
         self._scratch.before_step(self.state)
-        self.state, metrics = self.program(self.state, Share._make(share), Controls._make(controls))
+        self.state, metrics = self.program(self.state, packed, np.float32(learning_rate))
         return metrics
 
     def whole_variables(self) -> Variables:
         """On each device. Every host must call it."""
-        return self._layout.unshard(self.state.variables)
+        variables = {name: x for name, x in self.state.variables.items() if name != LOSS_SCALE}
+        variables = self._layout.unshard(variables)
+        return variables | {"params": self._unstacked(variables["params"])}
 
     def snapshot(self, as_part: bool = False) -> dict[str, Arrays]:
         """A checkpoint's items, or this host's part of them. Every host must call it."""
-        state, copy = self.state, own_pieces if as_part else self._layout.fetch
-        optimizer = serialization.to_state_dict(state.optimizer)
-        return {WEIGHTS: copy(state.variables), OPTIMIZER: copy(optimizer)}
+        weights, optimizer = self.state
+        weights, optimizer = dict(weights), serialization.to_state_dict(optimizer)
+        if LOSS_SCALE in weights:  # It is no part of the model.
+            optimizer[LOSS_SCALE] = weights.pop(LOSS_SCALE)
+        copy = own_pieces if as_part else self._layout.fetch
+        return unstacked({WEIGHTS: copy(weights), OPTIMIZER: copy(optimizer)}, member)
 
     @contextlib.contextmanager
     def explaining_memory(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ from t2t_jax.training.stepper import model_for
 from tests.support import SHARED_DATA, t2t
 
 # Of base on eight H100s. When a change lowers them, lower them here and in docs/measurements.md.
-MODELLED_SECONDS, BYTES_PER_DEVICE = 5.81e-3, 1.34e9
+MODELLED_SECONDS, BYTES_PER_DEVICE = 5.55e-3, 1.34e9
 SMALL = [f"--set=model.{stack}_layers=1" for stack in ("encoder", "decoder")]
 
 
@@ -50,14 +50,22 @@ def test_base_on_eight_h100s_has_not_grown_by_a_tenth(base):
 
 def test_the_program_holds_no_scores_and_exchanges_matrices_in_bfloat16(base):
     text = base[1].read_text()
-    assert text.count('custom_call_target="__gpu$xla.gpu.triton"') == 2 * 18
+    assert base[0]["attention"] == "tokamax"
+    assert text.count('custom_call_target="mosaic_gpu') == 3 * 18
     assert not re.search(r"\[13,8,256,256\]|f32\[3328,37000\]\S* fusion", text)
     exchanged = re.findall(r"= (.*) (?:all-gather|all-reduce|reduce-scatter)(?:-start)?\(", text)
     assert set(re.findall(r"(\w+)\[\d+,", " ".join(exchanged))) == {"bf16"}
 
 
+def test_a_plan_waits_for_the_host_if_that_is_slower():
+    tiny = "model.d_model=64", "model.d_ff=64", "vocab.size=512", "train.attention=xla"
+    result = plan("base", "--hardware", "h100-8", *SMALL, *(f"--set={s}" for s in tiny))
+    assert result["seconds_per_step"] < result["host_seconds_per_step"]
+    assert result["seconds"] == pytest.approx(100_000 * result["host_seconds_per_step"])
+
+
 def test_the_estimate_of_memory_errs_high(base):
-    config = load_config("base", ["train.precision=bfloat16"])
+    config = load_config("base", ["train.precision=bfloat16", "train.attention=tokamax"])
     kernels = model_for(config, 37000, "cuda").kernels
     estimate = estimates.estimate_bytes(config, 37000, base[0]["parameters"], 8, 13, kernels)
     assert 1 < estimate / base[0]["bytes_per_device"] < 2.5

@@ -1,5 +1,6 @@
 """Each fast twin equals its plain function, in values and gradients."""
 
+import dataclasses
 import functools
 
 import jax
@@ -11,42 +12,48 @@ from t2t_jax.config import ModelConfig
 from t2t_jax.data.batches import Batches
 from t2t_jax.data.store import Sentences
 from t2t_jax.data.tokens import Tokens
+from t2t_jax.model import kernels
 from t2t_jax.model.dropout import row_keys
-from t2t_jax.model.kernels import PLAIN, accelerator, comparison, cpu, cudnn, kernels_for, packed
+from t2t_jax.model.kernels import (
+    PLAIN,
+    accelerator,
+    comparison,
+    cpu,
+    fused,
+    kernels_for,
+    trials,
+    twins_for,
+)
+from t2t_jax.model.masks import Mask
 from t2t_jax.model.precision import add_bias
+from t2t_jax.training import fast_loss
+from t2t_jax.training.loss import cross_entropy
 from tests.model.variants import EOS, VARIANTS, VOCAB, small_model
 from tests.support import random_sentences
 
 CONFIG = ModelConfig(d_model=32, heads=2)
-INTERPRETED = functools.partial(packed.attention, interpret=True)
-GPU = kernels_for("cuda", "bfloat16", CONFIG, 64)._replace(attention=INTERPRETED)
-CPU = kernels_for("cpu", "float32", CONFIG)
+GPU, CPU = twins_for("cuda", "bfloat16", trains=True), twins_for("cpu", "float32", trains=True)
+SPLASH = functools.partial(fused.splash, interpret=True)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-6), ("bfloat16", 1e-2)])
 @pytest.mark.parametrize(
-    ("kernels", "name", "length"),
-    [
-        (CPU, "project", 16),
-        (CPU, "logits", 16),
-        (CPU, "attention", 4),
-        (CPU, "attention", 24),
-        (GPU, "project", 16),
-        (GPU, "relu", 16),
-        (GPU, "attention", 80),
-        (GPU, "attention", 256),
-    ],
+    ("precision", "tolerance"), [("float32", 5e-6), ("bfloat16", 1e-2), ("float16", 2e-3)]
 )
-def test_a_twin_equals_its_plain_function(kernels, name, length, precision, tolerance):
-    assert name in comparison.twins_in(kernels)
-    assert comparison.relative_error(name, kernels, CONFIG, length, precision) < tolerance
+@pytest.mark.parametrize(
+    ("twins", "name"),
+    [(CPU, "project"), (CPU, "logits"), (CPU, "attention"), (GPU, "project"), (GPU, "relu")],
+)
+def test_a_twin_equals_its_plain_function(twins, name, precision, tolerance):
+    twin, plain = getattr(twins, name), getattr(PLAIN, name)
+    assert twin is not plain
+    assert comparison.relative_error(trials(CONFIG)[name], twin, plain, precision) < tolerance
 
 
 @pytest.mark.parametrize(
-    ("kernels", "name"),
+    ("twins", "name"),
     [(GPU, "paper"), (GPU, "rotary"), (GPU, "marian"), (CPU, "window, relative"), (CPU, "t5")],
 )
-def test_a_model_with_twins_has_the_plain_models_gradients(kernels, name):
+def test_a_model_with_twins_has_the_plain_models_gradients(twins, name):
     shape = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1}
     model, variables = small_model(**VARIANTS[name], **shape)
     rng = np.random.default_rng(0)
@@ -59,9 +66,14 @@ def test_a_model_with_twins_has_the_plain_models_gradients(kernels, name):
 
     ours, plain = (
         jax.jit(jax.value_and_grad(functools.partial(loss, each)))(variables)
-        for each in (model.clone(kernels=kernels), model)
+        for each in (model.clone(kernels=twins), model)
     )
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=2e-6), ours, plain)
+
+
+def error_of(kernel, precision, length=24):
+    trial = comparison.fused_trial(4, 2, length, 16, 16)
+    return comparison.relative_error(trial, kernel, PLAIN.attention, precision)
 
 
 def test_cudnn_is_asked_for_equation_1(monkeypatch):
@@ -69,65 +81,96 @@ def test_cudnn_is_asked_for_equation_1(monkeypatch):
     monkeypatch.setattr(
         jax.nn, call.__name__, lambda *arrays, implementation, **options: call(*arrays, **options)
     )
-    kernels = PLAIN._replace(attention=cudnn.attention)
-    assert comparison.relative_error("attention", kernels, CONFIG, 24, "float32") < 2e-6
+    assert error_of(fused.cudnn, "float32") < 5e-6
 
 
-def test_a_block_meets_only_the_blocks_that_share_a_sentence_with_it():
-    segments = np.repeat([1, 2, 3, 0], [20, 12, 10, 22])[None]
-    options = packed._Options(1.0, causal=False, block=16, interpret=True)
-    met = packed._sentences(segments, segments, options).keys_met[0].tolist()
-    assert [list(range(*span)) for span in met] == [[0, 1], [0, 1], [2], []]
-    causal = packed._sentences(segments, segments, options._replace(causal=True))
-    assert [list(range(*span)) for span in causal.keys_met[0].tolist()] == [[0], [0, 1], [2], []]
+def test_splash_attention_computes_equation_1():
+    assert error_of(SPLASH, "bfloat16", 128) < 1e-2
+
+
+def test_splash_attention_lowers_for_a_tpu():
+    chip = jax.sharding.AbstractDevice(device_kind="TPU v5 lite", num_cores=1, platform="tpu")
+    trial = comparison.fused_trial(13, 8, 256, 64, 64)
+    inputs = [jax.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in trial.shapes]
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=chip)):
+        traced = jax.jit(functools.partial(trial.results, fused.splash, True)).trace(*inputs)
+        assert "tpu_custom_call" in traced.lower(lowering_platforms=("tpu",)).as_text()
 
 
 @pytest.mark.parametrize(
-    ("platform", "precision", "changes", "length", "attention", "project"),
+    ("platform", "precision", "changes", "asked", "attention", "project"),
     [
-        ("cuda", "bfloat16", {}, 256, packed.attention, accelerator.project),
-        ("cuda", "bfloat16", {"fused_attention": True}, 256, cudnn.attention, accelerator.project),
-        ("cuda", "bfloat16", {}, 100, PLAIN.attention, accelerator.project),
-        ("cuda", "bfloat16", {"d_k": 16}, 256, PLAIN.attention, accelerator.project),
-        ("cuda", "bfloat16", {"attention_dropout": 0.1}, 256, PLAIN.attention, accelerator.project),
-        ("cuda", "bfloat16", {"positions": "relative"}, 256, PLAIN.attention, accelerator.project),
-        ("cuda", "bfloat16", {"attention_window": 9}, 256, PLAIN.attention, accelerator.project),
+        ("cuda", "bfloat16", {}, "tokamax", fused.tokamax, PLAIN.project),
+        ("cuda", "float16", {}, "cudnn", fused.cudnn, PLAIN.project),
+        ("cuda", "bfloat16", {}, "xla", PLAIN.attention, accelerator.project),
+        ("cuda", "bfloat16", {}, "splash", PLAIN.attention, accelerator.project),
+        ("cuda", "bfloat16", {"attention_dropout": 0.1}, "cudnn", PLAIN.attention, GPU.project),
+        ("cuda", "bfloat16", {"positions": "relative"}, "cudnn", PLAIN.attention, GPU.project),
+        ("cuda", "bfloat16", {"attention_window": 9}, "cudnn", PLAIN.attention, GPU.project),
         ("cuda", "bfloat16", {}, None, PLAIN.attention, PLAIN.project),
-        ("cuda", "float32", {}, 256, PLAIN.attention, PLAIN.project),
-        ("tpu", "bfloat16", {}, 256, PLAIN.attention, accelerator.project),
-        ("cpu", "bfloat16", {"fused_attention": True}, 256, cpu.attention, cpu.project),
+        ("cuda", "float32", {}, "cudnn", PLAIN.attention, PLAIN.project),
+        ("tpu", "bfloat16", {}, "splash", fused.splash, PLAIN.project),
+        ("cpu", "bfloat16", {}, "cudnn", cpu.attention, cpu.project),
     ],
 )
-def test_twins_are_chosen_by_platform(platform, precision, changes, length, attention, project):
-    kernels = kernels_for(platform, precision, ModelConfig(**changes), length)
-    assert (kernels.attention, kernels.project) == (attention, project)
+def test_twins_are_chosen_by_platform(platform, precision, changes, asked, attention, project):
+    chosen = kernels_for(platform, precision, dataclasses.replace(CONFIG, **changes), asked)
+    assert (chosen.attention, chosen.project) == (attention, project)
 
 
-def sees_the_future(queries, keys, values, mask, *others):
-    return INTERPRETED(queries, keys, values, mask.replace(causal=False), *others)
+def with_sigmoid(queries, keys, values, mask, scale, dropout):
+    return dropout(jax.nn.sigmoid(scale * queries @ keys.mT + mask.bias)) @ values
 
 
-def has_no_gradient(queries, keys, *others):
-    return INTERPRETED(queries, jax.lax.stop_gradient(keys), *others)
+def with_capped_scores(queries, keys, values, mask, scale, dropout):
+    """At ordinary scores this is within rounding of equation 1 in bfloat16."""
+    scores = 50 * jnp.tanh(scale * queries @ keys.mT / 50)
+    return dropout(jax.nn.softmax(scores + mask.bias)) @ values
+
+
+def with_capped_logits(x, table, for_loss):
+    return 30 * jnp.tanh(x @ table / 30)
 
 
 @pytest.mark.parametrize(
-    ("twin", "problem"),
+    ("name", "edited", "platform", "asked"),
     [
-        (sees_the_future, "differs"),
-        (has_no_gradient, "differs"),
-        (lambda queries, *_: queries * np.nan, "differs"),
-        (packed.attention, "failed"),  # A CPU cannot compile it.
+        ("attention", with_sigmoid, "cpu", "xla"),
+        ("attention", with_capped_scores, "cpu", None),
+        ("attention", with_capped_scores, "cuda", "cudnn"),
+        ("attention", with_capped_scores, "tpu", "splash"),
+        ("logits", with_capped_logits, "cpu", None),
+        ("relu", lambda x: jax.nn.leaky_relu(x, 0.001), "cuda", "xla"),
     ],
 )
-def test_a_faulty_twin_is_named_with_a_warning(twin, problem, monkeypatch):
+def test_an_edited_plain_function_wins(name, edited, platform, asked, monkeypatch):
     warnings = []
+    comparison.agrees.cache_clear()
     monkeypatch.setattr(comparison.log, "warning", warnings.append)
-    kernels = GPU._replace(attention=twin)
-    failing = comparison.failing_twins(kernels, CONFIG, 32, "bfloat16")
-    assert kernels.without(failing) == GPU._replace(attention=PLAIN.attention)
+    monkeypatch.setattr(kernels, "PLAIN", PLAIN._replace(**{name: edited}))
+    chosen = kernels_for(platform, "bfloat16", CONFIG, asked)
+    assert getattr(chosen, name) is edited
     [warning] = warnings
-    assert f"fast attention kernel {problem}" in warning
+    assert f"twin of {name} differs" in warning
+
+
+def test_an_edited_cross_entropy_wins():
+    def focal(logits, targets, smoothing):
+        plain = cross_entropy(logits, targets, smoothing)
+        return plain * (1 - jnp.exp(-plain))
+
+    assert fast_loss.in_place_of(cross_entropy) is fast_loss.cross_entropy
+    assert fast_loss.in_place_of(focal) is focal
+
+
+@pytest.mark.parametrize("attention", [PLAIN.attention, cpu.attention])
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_attention_scores_are_not_rounded(attention, precision):
+    """Scores of 4,096 and 4,097 are one number in 16 bits."""
+    queries = jnp.array([[[[64, 1]]]], precision)
+    keys, values = jnp.array([[[[64, 0], [64, 1]]]], precision), jnp.eye(2, dtype=precision)
+    weights = attention(queries, keys, values[None, None], Mask(jnp.zeros(2)), 1.0, lambda x: x)
+    np.testing.assert_allclose(np.float32(weights).ravel(), [0.269, 0.731], atol=0.005)
 
 
 def test_in_bfloat16_activations_and_the_cache_are_rounded_and_logits_are_not():

@@ -100,6 +100,8 @@ def test_ctrl_c_stops_every_host_while_the_first_prepares(
 def test_a_tpu_vm_can_train_from_a_notebook_that_has_used_jax(monkeypatch):
     jax.devices()
     monkeypatch.setattr(hardware, "installed_accelerator", lambda: "tpu")
+    monkeypatch.setenv("TPU_WORKER_HOSTNAMES", "localhost,localhost")
+    monkeypatch.setenv("TPU_LIBRARY_PATH", "libtpu.so")
     connect(ParallelConfig())
     assert not jax.distributed.is_initialized()
 

@@ -8,6 +8,7 @@ import pytest
 from t2t_jax.corpus.datasets import demo
 from t2t_jax.model.kernels import cpu
 from t2t_jax.planning import check
+from t2t_jax.planning.timing import timed
 from tests import support
 
 # What an image with JAX and no network may well lack.
@@ -32,7 +33,8 @@ def test_passes_on_a_cpu_without_the_optional_libraries(tmp_path):
     assert (done.returncode, report["ok"], report["running"]) == (0, True, None), report
     parts = report["parts"]
     assert list(parts) == ["twins", "bfloat16", "base", "big", "resume", "data"]
-    assert 0 < parts["twins"]["relative_errors"]["attention (cuda, interpreted, bfloat16)"] < 0.01
+    assert 0 < parts["twins"]["relative_errors"]["attention (cpu, bfloat16)"] < 0.01
+    assert 0 < parts["base"]["host_seconds_per_step"] <= parts["base"]["seconds_per_step_range"][1]
     assert parts["bfloat16"]["gradient_error"] > 1e-4
     assert parts["big"]["parameters"] > 2 * parts["base"]["parameters"]
     assert parts["resume"]["loss_difference"] == 0
@@ -42,7 +44,7 @@ def test_passes_on_a_cpu_without_the_optional_libraries(tmp_path):
 
 @pytest.fixture
 def quick_parts(monkeypatch):
-    for name in ("_twins", "_bfloat16", "_speed", "_resume"):
+    for name in ("_twins", "_rounding", "_speed", "_resume"):
         monkeypatch.setattr(check, name, lambda *_: {"ok": True})
 
 
@@ -52,7 +54,7 @@ def test_a_failed_part_stops_no_other_and_a_crash_keeps_what_was_done(
     def crash():
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(check, "_bfloat16", lambda: 1 / 0)
+    monkeypatch.setattr(check, "_rounding", lambda: 1 / 0)
     with pytest.raises(SystemExit, match="1"):
         cli("check", "--out", tmp_path)
     report = json.loads((tmp_path / "check.json").read_text())
@@ -68,8 +70,12 @@ def test_a_failed_part_stops_no_other_and_a_crash_keeps_what_was_done(
 def test_a_wrong_twin_fails_the_check(monkeypatch):
     right = cpu.project
     monkeypatch.setattr(cpu, "project", lambda *arguments: [1.05 * y for y in right(*arguments)])
-    monkeypatch.setattr(check.comparison, "twins_in", lambda _: ["project"])
+    monkeypatch.setattr(check.kernels, "trials", lambda _: {"project": check.comparison.PROJECT})
     assert not check._twins()["ok"]
+
+
+def test_a_slow_card_makes_fewer_steps():
+    assert timed(check._preset("base"), most_steps=100, most_seconds=1e-9)["steps"] == 3
 
 
 def test_a_missing_file_is_refused_before_any_part(quick_parts, tmp_path, cli):

@@ -41,6 +41,44 @@ def test_idle_chips_are_named_and_do_not_count_as_working(estimate, chips, idle,
     )
 
 
+def test_without_the_extra_the_time_is_called_a_bound_that_no_run_reaches(estimate):
+    out = estimate("base", "--hardware", "h100-8")[1]
+    assert "more than 2.2 minutes, a bound from the peak rate, which no run reaches" in out
+
+
+def test_the_bill_counts_all_that_a_rented_machine_does(estimate):
+    def planned(*arguments):
+        return json.loads(estimate(*arguments, "--hardware", "h100-8", "--price=36", "--json")[1])
+
+    base, french = planned("base"), planned("base-enfr")
+    assert list(base["bill"]) == [
+        "preparing",
+        "compiling",
+        "training",
+        "validating",
+        "saving",
+        "scoring",
+    ]
+    assert min(base["bill"].values()) > 0
+    assert base["total_seconds"] == pytest.approx(sum(base["bill"].values()))
+    assert base["total_cost"] == pytest.approx(base["total_seconds"] / 100)
+    assert french["bill"]["preparing"] > 4 * base["bill"]["preparing"]
+    often = planned("base", "--set=train.validate_every=300")
+    assert often["bill"]["validating"] > 4 * base["bill"]["validating"]
+    unknown = planned("base", "--set=data.dataset=tfds:ted_hrlr_translate/pt_to_en")
+    assert unknown["bill"]["preparing"] is None
+    assert unknown["bill"]["compiling"] > base["bill"]["compiling"]
+
+
+def test_a_t4_is_planned_in_float16(estimate):
+    results = [
+        json.loads(estimate("base", "--hardware=t4-1", f"--set=train.precision={x}", "--json")[1])
+        for x in ("auto", "float32")
+    ]
+    assert results[0]["precision"] == "float16"
+    assert 7 < results[1]["seconds"] / results[0]["seconds"] < 9  # The data sheet's 65 / 8.1.
+
+
 def test_accumulation_can_leave_a_device_idle():
     assert estimates.idle_devices(load_config("base"), 8, accumulate=4) == 1
 

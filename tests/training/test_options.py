@@ -9,6 +9,7 @@ from t2t_jax.config import Config, TrainConfig
 from t2t_jax.data.batches import Batches
 from t2t_jax.data.store import Sentences
 from t2t_jax.model.dropout import row_keys
+from t2t_jax.parallel.stacks import Stacks, unstacked
 from t2t_jax.runs.hooks.budget import fitted, shortened
 from t2t_jax.training import lora, loss, simcut, step
 from t2t_jax.training.optimizer import is_in_first_half, learning_rate
@@ -23,14 +24,14 @@ BATCH = Batches(*SIDES, 8, 20, seed=1).at(1, np.arange(8))
 
 def updated(train, state, gradient, rate):
     totals = step.Totals(1.0, 1, 0, np.linalg.norm(gradient), {})
-    return step.update(train, state, {"w": gradient}, totals, step.Controls(1, 1, rate))[0]
+    return step.update(train, state, Stacks.of({"w": gradient}), totals, rate)[0]
 
 
 @pytest.mark.parametrize(("limit", "norm"), [(None, 5), (10.0, 5), (0.5, 0.5)])
 def test_only_a_gradient_above_the_limit_is_clipped(limit, norm):
     train = TrainConfig(clip_norm=limit)
     state = step.initial_state(train, {"params": {"w": np.zeros(2, np.float32)}})
-    moment = updated(train, state, np.array([3.0, 4.0]), 0.1).optimizer.mu["w"]
+    moment = updated(train, state, np.array([3.0, 4.0]), 0.1).optimizer.mu.tree()["w"]
     np.testing.assert_allclose(10 * moment, [0.6 * norm, 0.8 * norm], rtol=1e-5)
 
 
@@ -40,11 +41,12 @@ def test_schedule_free_equals_that_of_optax():
     y = {"w": RNG.normal(size=(3, 2)).astype(np.float32)}
     ours, state = step.initial_state(train, {"params": y}), theirs.init(y)
     for _ in range(6):
-        ours = updated(train, ours, np.sin(step._to_differentiate(train, ours)["params"]["w"]), 0.1)
+        between = step._to_differentiate(train, ours)["params"].tree()
+        ours = updated(train, ours, np.sin(between["w"]), 0.1)
         change, state = theirs.update({"w": np.sin(y["w"])}, state, y)
         y = optax.apply_updates(y, change)
     expected = optax.contrib.schedule_free_eval_params(state, y)["w"]
-    np.testing.assert_allclose(ours.variables["params"]["w"], expected, atol=1e-5)
+    np.testing.assert_allclose(ours.variables["params"].tree()["w"], expected, atol=1e-5)
 
 
 def test_the_cosine_equals_that_of_optax():
@@ -86,7 +88,7 @@ def test_sharded_devices_equal_one(changes):
 def test_lora_starts_as_the_model_and_merges_into_one():
     (model, variables), train = small_model(), TrainConfig(lora_rank=2, lora_alpha=1)
     apply = jax.jit(lambda own: model.apply(own, BATCH.source, BATCH.target))
-    state = step.initial_state(train, variables)
+    state = unstacked(step.initial_state(train, variables))
     assert sum(x.size for x in jax.tree.leaves(state.optimizer.mu)) == 2 * (24 * 32 + 8 * 40)
     np.testing.assert_allclose(
         apply(lora.beside(state.variables, train)), apply(variables), atol=1e-6

@@ -15,10 +15,11 @@ from t2t_jax.decoding.passes import Searcher, SearchInput, Special
 from t2t_jax.model.transformer import variable_shapes
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.parallel.compiler import bytes_needed
+from t2t_jax.parallel.stacks import unstacked
 from t2t_jax.training import estimates
 from t2t_jax.training.fast_loss import summed_loss
 from t2t_jax.training.loss import cross_entropy, token_loss
-from t2t_jax.training.stepper import Stepper, layout_for, lower_step, model_for
+from t2t_jax.training.stepper import Stepper, layout_for, lower_step, model_for, state_shapes
 from tests.model.variants import small_model
 from tests.support import random_sentences
 
@@ -40,8 +41,9 @@ def stepper_for(devices=1, accumulate=1, strategy="pmap", changes=()):
     config = Config().with_values(SMALL | dict(changes) | {"parallel.strategy": strategy})
     rng = np.random.default_rng(0)
     sides = (Sentences.of(random_sentences(rng, 200, VOCAB, 12), 1) for _ in range(2))
-    layout = layout_for(config, jax.devices()[:devices])
-    assert layout.size == devices
+    devices = jax.devices()[:devices] if isinstance(devices, int) else devices
+    layout = layout_for(config, devices)
+    assert layout.devices == list(devices)
     batches = Batches(*sides, ROWS, LENGTH, seed=1)
     stepper = Stepper(config, model_for(config, VOCAB, "cpu"), batches, layout, accumulate)
     stepper.start({})
@@ -110,7 +112,7 @@ def test_pmap_shards_the_state_in_bfloat16_and_resumes_bit_for_bit():
     stepper = stepper_for(8, 1, "pmap", ROUNDED)
     metrics = stepper(1, 0.01, False)
     for tree in (stepper.state.variables["params"], stepper.state.optimizer.nu):
-        shard = tree["embedding"].addressable_data(0)
+        shard = tree.arrays[f"other {VOCAB}x64"].addressable_data(0)
         assert (shard.size, shard.dtype) == (VOCAB * 64 // 8, np.float32)
     saved = stepper.snapshot()
     assert saved["weights"]["params"]["embedding"].shape == (VOCAB, 64)
@@ -121,6 +123,29 @@ def test_pmap_shards_the_state_in_bfloat16_and_resumes_bit_for_bit():
     stepper.start(saved)
     stepper(2, 0.01, False)
     jax.tree.map(np.testing.assert_array_equal, stepper.snapshot(), expected)
+
+
+def test_the_host_hands_base_few_arrays():
+    config = load_config("base", ["train.precision=bfloat16"])
+    shapes = state_shapes(config, model_for(config, 37000, "cuda"))
+    assert [len(jax.tree.leaves(x)) for x in (jax.eval_shape(unstacked, shapes), shapes)] == [
+        544,
+        19,
+    ]
+
+
+def test_devices_in_the_order_of_a_ring_give_the_same_step():
+    ring = tuple(jax.devices()[i] for i in (0, 1, 2, 3, 7, 6, 5, 4))
+    ours, theirs = trace(ring, 1, "pmap", ROUNDED), trace(8, 1, "pmap", ROUNDED)
+    assert_close(ours, theirs, gradients=1e-3, losses=1e-3)
+
+
+def test_a_batch_that_was_made_ahead_is_not_taken_for_another():
+    stepper = stepper_for()
+    forwards = [float(stepper(step, 0.0, False).loss) for step in (1, 2)]
+    backwards = stepper(2, 0.0, True, both_ways=True)
+    assert (bool(backwards.stop), float(backwards.loss) != forwards[1]) == (True, True)
+    assert [float(stepper(step, 0.0, False).loss) for step in (1, 2)] == forwards
 
 
 def test_batch_norm_on_eight_devices_equals_one():
@@ -201,10 +226,10 @@ def test_the_first_update_is_adams():
 
 def test_fsdp_shards_weights_and_moments_and_the_old_state_is_donated():
     stepper = stepper_for(4, 2, "fsdp")
-    old = stepper.state.variables["params"]["embedding"]
+    old = stepper.state.variables["params"].arrays[f"other {VOCAB}x16"]
     stepper(1, 0.01, False)
     for tree in (stepper.state.variables["params"], stepper.state.optimizer.nu):
-        assert tree["embedding"].addressable_data(0).shape == (VOCAB // 4, 16)
+        assert tree.arrays[f"other {VOCAB}x16"].addressable_data(0).shape == (1, VOCAB // 4, 16)
     assert old.is_deleted()
 
 
@@ -245,18 +270,22 @@ def test_counted_flops_agree_with_xlas():
     assert counted == pytest.approx(lowered.cost_analysis()["flops"], rel=0.05)
 
 
-@pytest.mark.parametrize(("name", "platform"), [("base", "tpu"), ("big", "cuda")])
-def test_the_papers_models_lower_with_one_exchange_each_way(name, platform):
-    config = load_config(name, ["train.precision=bfloat16", "parallel.strategy=mesh"])
-    # The Pallas kernel must know its GPU, so `make test-gpu` compiles that.
-    model, layout = model_for(config, 37000, platform, ["attention"]), layout_for(config)
+@pytest.mark.parametrize(
+    ("name", "platform", "strategy"), [("base", "tpu", "pmap"), ("big", "cuda", "mesh")]
+)
+def test_the_papers_models_lower_with_one_exchange_each_way(name, platform, strategy):
+    config = load_config(name, ["train.precision=bfloat16", f"parallel.strategy={strategy}"])
+    # A library's kernel must know its GPU, so `make test-gpu` compiles that.
+    model, layout = model_for(config, 37000, platform), layout_for(config)
     text = lower_step(config, model, layout, 2, platform).as_text()
     shapes = variable_shapes(model)
     matrices = sum(leaf.ndim > 1 for leaf in jax.tree.leaves(shapes))
     assert text.count("stablehlo.all_gather") == text.count("stablehlo.reduce_scatter") == matrices
     assert text.count("stablehlo.all_reduce") == len(jax.tree.leaves(shapes)) - matrices + 4
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert {line.count("xbf16>") for line in products} == {3}
+    # Operands are rounded. Of the results, those of attention's scores and their gradients are not.
+    assert {line.split(" : ")[-1].split("->")[0].count("xbf16>") for line in products} == {2}
+    assert sum(line.endswith("x256x256xf32>") for line in products) == 18
 
     search = layout.map_rows(Searcher((model,), Special(1, (0, 2)), config.decode, keep=1).decode)
     rows = Tokens(*[jax.ShapeDtypeStruct((64, 64), np.int32)] * 3)

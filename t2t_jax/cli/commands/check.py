@@ -70,15 +70,22 @@ def _summary(result: dict[str, Any]) -> str:
         "gradient_error": "gradients within {:.2%} of float32's",
         "loss_error": "losses within {:.2%}",
         "seconds_per_step": "{:.3g} s a step",
+        "host_seconds_per_step": "{:.2g} s of the host",
         "modelled_seconds_per_step": "{:.3g} s modelled",
         "target_tokens_per_second": "{:,.0f} target tokens/s",
+        "attention": "{} attention",
         "peak_share": "{:.0%} of peak",
         "bytes_per_device": "{:,} bytes a device",
         "loss_difference": "losses within {:.2%} of an unbroken run's",
         "bleu": "BLEU {:.1f}",
     }
     if "relative_errors" in result:
-        return f"{len(result['relative_errors'])} compared with their plain functions"
+        kernels = [
+            f"{name} attention " + (x["problem"] or f"takes {1000 * x['seconds']:.3g} ms")
+            for name, x in result["attention"].items()
+        ]
+        count = len(result["relative_errors"])
+        return "; ".join([f"{count} compared with their plain functions", *kernels])
     return ", ".join(
         form.format(result[k]) for k, form in forms.items() if result.get(k) is not None
     )

@@ -11,6 +11,7 @@ from t2t_jax.cli.options import config_from
 from t2t_jax.errors import UserError
 from t2t_jax.parallel.catalog import JAX_GPU_SHARE, Hardware, parse_hardware
 from t2t_jax.planning import plan as planning
+from t2t_jax.planning.bill import CORES_A_CHIP
 from t2t_jax.progress import duration, gigabytes
 from t2t_jax.runs.finetuning import inherited
 
@@ -71,19 +72,38 @@ def _memory(result: dict[str, Any], hardware: Hardware, obstacle: str | None) ->
 
 
 def _time(result: dict[str, Any]) -> dict[str, str]:
-    is_modelled = result["time_method"] == "modelled"
-    bound, how = ("", "modelled") if is_modelled else ("at least ", "at the chips' peak rate")
-    rows = {"time a step": f"{bound}{1000 * result['seconds_per_step']:.3g} ms, {how}"}
+    step, is_modelled = (
+        f"{1000 * result['seconds_per_step']:.3g} ms",
+        result["time_method"] == "modelled",
+    )
+    rows = {
+        "computing": f"{result['precision']}, with the {result['attention']} attention kernel",
+        "time a step": f"more than {step}, which is the chips' peak rate",
+        "host a step": f"{1000 * result['host_seconds_per_step']:.2g} ms, modelled",
+    }
+    notes = {
+        "preparing": f"with {CORES_A_CHIP} cores a chip; nothing if it is done before renting",
+        "compiling": "with the start, less what is done while preparing",
+        "training": "a bound from the peak rate, which no run reaches",
+    }
     if is_modelled:
         traffic = gigabytes(result["memory_traffic"])
-        rows["time a step"] += f" from {result['kernels']:,} kernels that move {traffic}"
+        rows["time a step"] = (
+            f"{step}, modelled from {result['kernels']:,} kernels that move {traffic}"
+        )
+        del notes["training"]
     if not result["steps"]:
-        bound, how = "", "set by train.minutes"
-    elif is_modelled:
-        how += ", without validation and saving"
-    rows["time"] = f"{bound}{duration(result['seconds'])}, {how}"
-    if result["cost"] is not None:
-        rows["cost"] = f"{bound}{result['cost']:,.2f} for that time"
+        notes["training"] = "set by train.minutes, which covers validating and saving"
+    bound = "more than " if result["steps"] and not is_modelled else ""
+    for name, seconds in result["bill"].items():
+        if seconds is None:
+            rows[name] = "not counted, since the size of the data is not known"
+        elif seconds:
+            text = f"{bound * (name == 'training')}{duration(seconds)}"
+            rows[name] = f"{text}, {notes[name]}" if name in notes else text
+    rows["time"] = f"{bound}{duration(result['total_seconds'])} in all, modelled"
+    if result["total_cost"] is not None:
+        rows["cost"] = f"{bound}{result['total_cost']:,.2f} for that time"
     return rows
 
 

@@ -18,13 +18,14 @@ from t2t_jax.runs.run import train_since
 
 def train(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
-    if arguments.dry_run or arguments.preflight:
+    checks = [name for name in ("dry_run", "prepare", "preflight") if getattr(arguments, name)]
+    if checks:
         jax.config.update("jax_platforms", "cpu")  # A check must not take a job's accelerator.
-        check = preflight.dry_run if arguments.dry_run else preflight.preflight
+        check = getattr(preflight, checks[0])
         print(json.dumps(check(config, RunFolder(arguments.out), arguments.hardware)))
         return
     if arguments.hardware:
-        raise UserError("--hardware is for --dry-run and --preflight. Training uses what is there.")
+        raise UserError("--hardware is for the checks before a run. Training uses what is there.")
     process.keep_freed_memory()
     process.hide_late_write_errors()
     process.join_hosts(config.parallel)

@@ -1,6 +1,6 @@
 """Fast twins of the model's plain functions, and the one place where they are chosen."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +8,7 @@ import jax
 from t2t_jax.config import ModelConfig
 from t2t_jax.model import dense
 from t2t_jax.model.attention import scaled_dot_product_attention
-from t2t_jax.model.kernels import accelerator, cpu
+from t2t_jax.model.kernels import accelerator, comparison, cpu, fused
 from t2t_jax.model.precision import Precision
 
 
@@ -31,33 +31,58 @@ class Kernels(NamedTuple):
         """At least so many that adding up the table's gradient is cheap beside making logits."""
         return max(4 * d_model, self.logits_at_once // vocab_size)
 
-    def without(self, names: Iterable[str]) -> "Kernels":
-        """With the plain functions in place of these twins."""
-        return self._replace(**{name: getattr(PLAIN, name) for name in names})
-
 
 PLAIN = Kernels()
 
 
 def kernels_for(
-    platform: str, precision: Precision, config: ModelConfig, row_length: int | None = None
+    platform: str, precision: Precision, config: ModelConfig, attention: str | None = None
 ) -> Kernels:
-    """`platform` is that of the devices that the program is compiled for, present or not.
+    """The twins for `platform` that agree with their plain functions, as those are written now.
 
-    Training gives its `row_length`. Decoding has none, and gets kernels that take any shape.
+    Training names its `attention` kernel. Decoding names none, and gets kernels for any shape.
+    The devices of the platform need not be present.
     """
+    trains, twins = attention is not None, twins_for(platform, precision, attention is not None)
+    for name, trial in trials(config).items():
+        twin, plain = getattr(twins, name), getattr(PLAIN, name)
+        if twin is not plain and not comparison.agrees(name, trial, twin, plain, precision, trains):
+            twins = twins._replace(**{name: plain})
+    is_fused = attention in fused.KERNELS.get(platform, ())
+    if is_fused and (kernel := fused_kernels(platform, precision, config).get(attention or "")):
+        # It takes queries, keys and values apart, so a joint product would have to be copied.
+        return twins._replace(attention=kernel, project=PLAIN.project)
+    return twins
+
+
+def fused_kernels(
+    platform: str, precision: Precision, config: ModelConfig
+) -> dict[str, Callable[..., Any]]:
+    """The libraries' attention kernels that could train this model. `choice.py` tries them."""
+    if platform not in fused.KERNELS or precision == "float32" or not config.has_plain_attention:
+        return {}
+    # They take only 16 bits, whose rounding would hide a small edit of the plain function. The
+    # CPU's twin computes the same as they do, and runs in float32 on any device.
+    trial = trials(config)["attention"]
+    unedited = comparison.agrees(
+        "attention", trial, cpu.attention, PLAIN.attention, "float32", True
+    )
+    return fused.KERNELS[platform] if unedited else {}
+
+
+def trials(config: ModelConfig) -> dict[str, comparison.Trial]:
+    return {
+        "project": comparison.PROJECT,
+        "attention": comparison.attention_trial(config.key_width, config.value_width),
+        "logits": comparison.LOGITS,
+        "relu": comparison.RELU,
+    }
+
+
+def twins_for(platform: str, precision: Precision, trains: bool) -> Kernels:
+    """Before any is compared with its plain function."""
     if platform == "cpu":
         return Kernels(cpu.project, cpu.attention, cpu.logits)
-    if precision == "float32" or row_length is None:
+    if precision == "float32" or not trains:
         return PLAIN
-    kernels = Kernels(accelerator.project, relu=accelerator.relu, logits_at_once=2**30)
-    if platform != "cuda":
-        return kernels
-
-    from t2t_jax.model.kernels import cudnn, packed  # Pallas takes a while to import.
-
-    if config.fused_attention and row_length % 2 == 0:
-        return kernels._replace(attention=cudnn.attention)
-    if config.has_plain_attention and packed.fits(row_length, config.key_width, config.value_width):
-        return kernels._replace(attention=packed.attention)
-    return kernels
+    return PLAIN._replace(project=accelerator.project, relu=accelerator.relu, logits_at_once=2**30)

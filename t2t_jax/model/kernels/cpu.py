@@ -18,7 +18,9 @@ def project(
     return [logits(x, matrix).astype(x.dtype) for matrix in matrices]
 
 
-def logits(x: Float[Array, "n i"], matrix: Float[Array, "i o"]) -> Float[Array, "n o"]:
+def logits(
+    x: Float[Array, "n i"], matrix: Float[Array, "i o"], for_loss: bool = False
+) -> Float[Array, "n o"]:
     """In float32, since a CPU's bfloat16 instructions serve only products that return it."""
     if x.dtype == jnp.float32:
         return _float32_projection(x, matrix)

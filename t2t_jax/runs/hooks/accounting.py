@@ -17,15 +17,22 @@ class Accounting(Hook):
         return self._run.config.train.steps or NEVER
 
     def after_step(self, metrics: Metrics, seconds: float) -> None:
-        history, (loss, tokens, gradient_norm, applied, stop) = self._run.history, metrics
+        history, (loss, tokens, gradient_norm, applied, stop, *_) = self._run.history, metrics
         history.add_step(float(loss), int(tokens), float(gradient_norm), bool(applied))
         self._run.stop_agreed |= bool(stop)
+        if metrics.overflowed:  # That is how the scale is found, and says nothing of the weights.
+            history.skipped_in_a_row = 0
+            log.info(
+                f"The gradient of step {history.step:,} overflowed float16; skipped it and lowered "
+                f"the loss scale to {metrics.loss_scale:g}"
+            )
         if history.skipped_in_a_row == 1:
             log.warning(f"The loss or gradient of step {history.step:,} is not finite; skipped it.")
         ends_badly = history.step == self._run.config.train.steps and history.weights_are_suspect
         if history.skipped_in_a_row >= _SKIPS_IN_A_ROW or ends_badly:
+            is_narrow = self._run.config.train.precision == "float16"
             raise UserError(
                 f"The loss was not finite for {history.skipped_in_a_row} steps in a row, up to "
                 f"step {history.step:,}. Lower train.learning_rate, raise train.warmup_steps, or "
-                "set model.norm_position=pre."
+                f"set {'train.precision=float32' if is_narrow else 'model.norm_position=pre'}."
             )

@@ -51,17 +51,19 @@ class Reporting(Hook):
         window, (tokens, seconds) = history.window, map(sum, zip(*self._recent, strict=True))
         loss = window.loss / window.tokens if window.tokens else math.nan
         per_step = seconds / len(self._recent)
-        status, share = f"loss {loss:.3f}, {tokens / seconds:,.0f} target tokens/s", {}
+        status, extra = f"loss {loss:.3f}, {tokens / seconds:,.0f} target tokens/s", {}
+        if config.train.precision == "float16":
+            extra["loss_scale"] = float(metrics.loss_scale)
         if at_peak := self._run.stepper.seconds_at_peak:
-            share["peak_share"] = round(at_peak / per_step, 4)
-            status += f", {share['peak_share']:.0%} of peak"
+            extra["peak_share"] = round(at_peak / per_step, 4)
+            status += f", {extra['peak_share']:.0%} of peak"
         self.record(
             loss=loss,
             learning_rate=learning_rate(config, history.step),
             gradient_norm=window.gradient_norm / window.updates if window.updates else math.nan,
             target_tokens_per_second=round(tokens / seconds, 1),
             seconds_per_step=round(per_step, 5),
-            **share,
+            **extra,
             skipped_updates=history.skipped,
         )
         self.progress.report(status)

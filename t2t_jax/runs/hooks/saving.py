@@ -30,8 +30,8 @@ class Saving(Hook):
         # Hosts that share the run folder write a part each. Otherwise the first one writes all.
         self._in_parts = hosts.have_in_common(run.folder.path)
         self._saver = Saver(Checkpoints(run.folder.path), self._in_parts)
-        self._step, self._validations = run.history.step, len(run.history.validations)
-        if run.config.train.init and not (self._step or self._validations):
+        self._step, self._revision = run.history.step, run.history.revision
+        if run.config.train.init and not (self._step or run.history.validations):
             self._step = -1  # Fine-tuning saves its initial weights, which may stay the best.
         self._saved_at = run.history.seconds
 
@@ -40,6 +40,8 @@ class Saving(Hook):
 
     def on_pause(self, step: int) -> None:
         run, train = self._run, self._run.config.train
+        if not hosts.are_several():  # Several hosts ask together, when they save.
+            run.folder.require_still_ours()
         minutes = (run.agreed_seconds - self._saved_at) / 60
         is_due = run.is_due(train.checkpoint_every)
         # A checkpoint that serves only for resuming is left out if saving is slow.
@@ -59,6 +61,7 @@ class Saving(Hook):
     def save(self) -> None:
         """Saves the present step, or only its validation if the step is saved already."""
         run, history = self._run, self._run.history
+        hosts.on_first(run.folder.require_still_ours)
         if history.weights_are_suspect:
             return
         if history.step != self._step:
@@ -69,10 +72,10 @@ class Saving(Hook):
             if self._in_parts or hosts.is_first():
                 self._saver.save(items, history, run.config.train, began)
             self._saved_at = run.agreed_seconds
-        elif len(history.validations) != self._validations and hosts.is_first():
+        elif history.revision != self._revision and hosts.is_first():
             self._flush()
             self._saver.save_history(history, run.config.train)
-        self._step, self._validations = history.step, len(history.validations)
+        self._step, self._revision = history.step, history.revision
 
     def _flush(self) -> None:
         self._run.history.seconds = self._run.seconds()

@@ -1,0 +1,90 @@
+"""Finds the fastest attention kernel that is right, by trying each on the device at hand."""
+
+import functools
+import time
+from collections.abc import Mapping
+from concurrent import futures
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from t2t_jax.model.attention import scaled_dot_product_attention
+from t2t_jax.model.kernels.comparison import TOLERANCE, Function, Trial, difference
+from t2t_jax.model.precision import Precision
+from t2t_jax.parallel.compiler import compile_step, in_background
+from t2t_jax.progress import log
+
+XLA = "xla"  # The plain function, as XLA compiles it.
+_COMPILING_SECONDS, _TIMING_SECONDS = (
+    25.0,
+    1.0,
+)  # The first is for all kernels, the second for each.
+_CALLS = 10
+
+
+class Outcome(NamedTuple):
+    seconds: float | None = None  # Of the trial, forward and backward.
+    error: float | None = None
+    problem: str = ""
+
+
+def try_each(
+    kernels: Mapping[str, Function], trial: Trial, precision: Precision, platform: str
+) -> dict[str, Outcome]:
+    """They compile side by side, and run in turns. One that is of no use gets a line in the log."""
+    plain, inputs = (
+        scaled_dot_product_attention,
+        jax.tree.map(jax.device_put, trial.inputs(precision)),
+    )
+    wide = [np.asarray(x, np.float32) for x in inputs]
+
+    def compiled(function: Function, inputs: list[Any]) -> Any:
+        lowered = jax.jit(functools.partial(trial.results, function, True)).lower(*inputs)
+        return compile_step(lowered, platform)
+
+    reference = in_background(compiled, plain, wide)
+    jobs = {name: in_background(compiled, kernel, inputs) for name, kernel in kernels.items()}
+    futures.wait([reference, *jobs.values()], _COMPILING_SECONDS)
+    exact = functools.cache(lambda: jax.device_get(reference.result(0)(*wide)))
+
+    def outcome(job: futures.Future[Any]) -> Outcome:
+        try:
+            program = job.result(0)
+            error = difference(program(*inputs), exact())
+            if not error < TOLERANCE[precision]:
+                return Outcome(None, error, f"differs from the plain function by {error:.1%}")
+            return Outcome(_seconds(program, inputs), error)
+        except TimeoutError:
+            return Outcome(problem=f"was not ready within {_COMPILING_SECONDS:g} seconds")
+        except ImportError as cause:
+            return Outcome(problem=f"is not installed ({_in_brief(cause)})")
+        except Exception as cause:  # Compilers and drivers have no one exception.
+            return Outcome(problem=f"failed ({_in_brief(cause)})")
+
+    outcomes = {name: outcome(job) for name, job in jobs.items()}
+    for name, (_, _, problem) in outcomes.items():
+        if problem:
+            log.info(f"The {name} attention kernel {problem}.")
+    return outcomes
+
+
+def fastest(outcomes: Mapping[str, Outcome]) -> str:
+    timed = {name: each.seconds for name, each in outcomes.items() if each.seconds}
+    return min(timed, key=timed.__getitem__, default=XLA)
+
+
+def _seconds(program: Any, inputs: list[Any]) -> float:
+    """The best of many rounds, because the host may be busy with preparing the data."""
+    rounds: list[float] = []
+    while sum(rounds) < _TIMING_SECONDS and len(rounds) < 50:
+        started = time.perf_counter()
+        for _ in range(_CALLS):
+            results = program(*inputs)
+        jax.block_until_ready(results)
+        rounds.append(time.perf_counter() - started)
+    return min(rounds) / _CALLS
+
+
+def _in_brief(cause: Exception) -> str:
+    return " ".join(str(cause).split())[:200] or type(cause).__name__

@@ -1,0 +1,120 @@
+"""Decides the precision and the attention kernel by trying them on this machine."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from t2t_jax.config import Config
+from t2t_jax.data.tokens import Batch, Tokens
+from t2t_jax.model.dropout import row_keys
+from t2t_jax.model.kernels import choice, comparison, fused_kernels
+from t2t_jax.model.kernels.choice import XLA, Outcome
+from t2t_jax.model.transformer import Transformer, initial_variables
+from t2t_jax.parallel import AXIS, Layout, hardware
+from t2t_jax.progress import log
+from t2t_jax.training import estimates, loss, loss_scale
+from t2t_jax.training.stepper import model_for
+
+GRADIENT_TOLERANCE = 0.05  # Between 16 bits and float32. Rounding gives up to 0.02.
+_TRIED_TOKENS = 2**15  # A kernel is timed on at most so many, to bound the time and the memory.
+
+
+def settled(config: Config, layout: Layout) -> Config:
+    """`config` with a precision and an attention kernel. Its rows must have their length."""
+    config = config.with_values({"train.precision": _precision(config, layout.platform)})
+    train = config.train
+    here = f"{layout.devices[0].device_kind} in {train.precision}, JAX {jax.__version__}"
+    timed_on = train.attention_timed_on
+    wanted = train.attention if timed_on in ("", here) else "auto"
+    if config.model.fused_attention and (wanted == "auto" or timed_on):
+        wanted, timed_on = "cudnn", ""
+    if wanted != XLA and (wanted == "auto" or not attention_trials(config, layout, wanted)):
+        wanted, timed_on = _fastest(config, layout), here
+    return config.with_values({"train.attention": wanted, "train.attention_timed_on": timed_on})
+
+
+def attention_trials(config: Config, layout: Layout, only: str = "") -> dict[str, Outcome]:
+    """Tries the libraries' kernels beside XLA's. With `only`, it is empty if that one fails."""
+    c, length = config.model, estimates.row_length(config)
+    plain = model_for(config.with_values({"train.attention": XLA}), 1, layout.platform)
+    kernels = (
+        fused_kernels(layout.platform, plain.precision, c) if config.train.fast_kernels else {}
+    )
+    if only and only not in kernels:
+        log.info(f"The {only} attention kernel is not for this model, precision or hardware.")
+        return {}
+    if not kernels:
+        return {}
+    kernels = {only: kernels[only]} if only else {XLA: plain.kernels.attention, **kernels}
+    rows = estimates.rows_per_microbatch(
+        config, layout.size, accumulation(config, plain.clone(vocab_size=config.vocab.size), layout)
+    )
+    rows = min(rows * estimates.passes(config), max(1, _TRIED_TOKENS // length))
+    trial = comparison.fused_trial(rows, c.heads, length, c.key_width, c.value_width)
+    outcomes = choice.try_each(kernels, trial, plain.precision, layout.platform)
+    return {} if only and outcomes[only].problem else outcomes
+
+
+def accumulation(config: Config, model: Transformer, layout: Layout) -> int:
+    """The number of microbatches in an update."""
+    sizes = config, model.vocab_size, layout.size
+    fitting = estimates.choose_accumulation(*sizes, hardware.planning_memory(), model.kernels)
+    return max(fitting, estimates.accumulation_on_cpu(*sizes) if layout.platform == "cpu" else 1)
+
+
+def _fastest(config: Config, layout: Layout) -> str:
+    outcomes = attention_trials(config, layout)
+    if times := [f"{name} {1000 * x.seconds:.3g} ms" for name, x in outcomes.items() if x.seconds]:
+        log.info(f"Attention took {', '.join(times)}. Training with {choice.fastest(outcomes)}.")
+    return choice.fastest(outcomes)
+
+
+def _precision(config: Config, platform: str) -> str:
+    precision = hardware.training_precision(config.train.precision)
+    if precision != "float16" or config.train.precision != "auto":
+        return precision
+    if config.train.init:
+        # A model from another precision may overflow on only a few sentences, as T5 does.
+        return "float32"
+    try:
+        if (error := _float16_error(config, platform)) < GRADIENT_TOLERANCE:
+            return "float16"
+        problem = f"its gradients differ from those of float32 by {error:.1%}"
+    except Exception as cause:  # Compilers and drivers have no one exception.
+        problem = f"it failed ({str(cause)[:200]})"
+    log.warning(f"Training in float32, which is slower than float16, because {problem}.")
+    return "float32"
+
+
+def _float16_error(config: Config, platform: str) -> float:
+    """Of the first gradient, with one layer in each stack and three rows of made-up pieces."""
+    layers = {"model.encoder_layers": 1, "model.decoder_layers": 1, "train.attention": XLA}
+    config = config.with_values(layers)
+    segments = comparison.packed_rows(3, estimates.row_length(config))
+    ids = np.random.default_rng(0).integers(0, config.vocab.size, segments.shape)
+    positions = np.array(
+        [[np.arange(len(x)) - (x == x[:, None]).argmax(1) for x in side] for side in segments]
+    )
+    batch = Batch(
+        *(Tokens(*side) for side in zip(ids, segments, positions, strict=True)), np.arange(3)
+    )
+
+    def gradient(precision: str) -> list[Any]:
+        own = config.with_values({"train.precision": precision})
+        model = model_for(own, config.vocab.size, platform)
+        variables = initial_variables(model, 0) | loss_scale.initial_scale(precision)
+        scale, keys_of = loss_scale.of(variables), functools.partial(row_keys, 0, 1)
+
+        def scaled(params: Any, batch: Batch) -> Any:
+            own_variables = variables | {"params": params}
+            return scale * loss.batch_loss(model, own.train, own_variables, batch, keys_of)[0]
+
+        # Batch norm needs the axis of devices, so the one device is given one.
+        mapped = jax.vmap(jax.grad(scaled), (None, None), axis_name=AXIS, axis_size=1)
+        leaves = jax.tree.leaves(jax.jit(mapped)(variables["params"], batch))
+        return [jnp.concatenate([x.ravel() / scale for x in leaves])]
+
+    return comparison.difference(gradient("float16"), gradient("float32"))
