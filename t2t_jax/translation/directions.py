@@ -17,10 +17,30 @@ class Offer(NamedTuple):
 
 
 def offers(data: DataConfig, vocabulary: Vocabulary) -> list[Offer]:
+    tags, varieties = tuple(vocabulary.tags), _varieties(data, vocabulary)
     if vocabulary.tags_both_sides:
-        return [Offer(tuple(vocabulary.tags), tuple(vocabulary.tags))]
-    pairs = data.pairs if vocabulary.tags and data.pairs else filter(None, data.directions)
-    return [Offer((source,), (target,)) for source, target in pairs]
+        return [Offer(tags, (*tags, *varieties))]
+    pairs = data.pairs if tags and data.pairs else filter(None, data.directions)
+    found = [Offer((source,), (target,)) for source, target in pairs]
+    further = (
+        offer._replace(targets=(code,))
+        for code, tag in varieties.items()
+        for offer in found
+        if offer.targets == (tag,)
+    )
+    return [*found, *further]
+
+
+def _varieties(data: DataConfig, vocabulary: Vocabulary) -> dict[str, str]:
+    """Targets that were trained under a tag which they would not find, as `zh-TW` under `zh`."""
+    is_trained = data.train or data.corpora or data.dataset
+    targets = [langs[1] for langs in data.directions if langs and is_trained]
+    trained = {code: languages.trained_as(code, vocabulary.tags) for code in targets}
+    return {
+        code: own[0]
+        for code, own in trained.items()
+        if own and own != languages.matches(code, vocabulary.tags)
+    }
 
 
 def default(data: DataConfig) -> Langs:
@@ -43,10 +63,7 @@ def choose(offered: Sequence[Offer], usual: Langs, source: str | None, target: s
     fitting = [offer for offer in offered if not source or source in offer.sources]
     targets = _all(offer.targets for offer in fitting)
     if target:
-        # The language that a model was trained in is found under the tag that it was trained with.
-        is_usual = usual and languages.standard(usual[1]) == languages.standard(target)
-        match = languages.trained_as if is_usual else None
-        target = languages.one_of(target, _all(x.targets for x in offered), "target", match)
+        target = languages.one_of(target, _all(offer.targets for offer in offered), "target")
         if target not in targets:
             raise UserError(f"The model translates {source} only to {', '.join(targets)}.")
     elif not (target := _implied(targets, usual[1:])):

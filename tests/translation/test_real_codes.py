@@ -1,12 +1,17 @@
 """The codes of published models, asked for as users and clients write them."""
 
+import dataclasses
+
 import pytest
 
 from t2t_jax import UserError
+from t2t_jax.config import DataConfig
+from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering, load_vocabulary
 from t2t_jax.server import libretranslate
 from t2t_jax.server.directions import Directions
 from t2t_jax.server.refusals import Refusal
-from t2t_jax.translation.directions import Offer, choose
+from t2t_jax.translation.directions import Offer, choose, offers
+from tests.support import STORED
 
 
 def opus(source, targets):
@@ -112,11 +117,26 @@ def test_a_source_may_be_of_another_region():
 
 
 @pytest.mark.parametrize(
-    ("offered", "usual", "tag"), [(TATOEBA, ("en", "pt-BR"), "por"), (M2M, ("en", "zh-TW"), "zh")]
+    ("tags", "both_sides", "target", "tag"),
+    [("pob por", False, "pt-BR", "por"), ("en zh", True, "zh-TW", "zh")],
 )
-def test_a_stored_model_keeps_the_tag_that_it_was_trained_with(offered, usual, tag):
-    assert choose(offered, usual, None, None) == ("en", tag)
-    assert choose(offered, usual, None, usual[1]) == ("en", tag)
+def test_a_stored_model_keeps_the_tag_that_it_was_trained_with(tags, both_sides, target, tag):
+    own = load_vocabulary((STORED / "format-1" / "vocab.model").read_bytes())
+    numbering = Numbering(own.pieces(), own.eos, own.unknown, [], [], [])
+    ids = {code: token for token, code in enumerate(tags.split(), 4)}
+    numbering = dataclasses.replace(numbering, tags=ids, tags_both_sides=both_sides)
+    vocabulary = ImportedVocabulary.build(own.serialized, own.serialized, numbering)
+    pairs = () if both_sides else tuple(("en", code) for code in ids)
+    data = DataConfig(langs=("en", target), train=("corpus.tsv",), pairs=pairs)
+    offered = offers(data, vocabulary)
+    for langs in (
+        data.langs,
+        choose(offered, data.langs, None, None),
+        choose(offered, (), "en", target.replace("-", "_")),
+        Directions([offered]).choose("en", target, [""])[1:3],
+    ):
+        directed = vocabulary.directed(langs)
+        assert [*directed.prefix, *directed.start][-1] == ids[tag]
 
 
 def test_clients_get_standard_codes_and_each_leads_back_to_its_tag():
