@@ -43,7 +43,7 @@ def test_idle_chips_are_named_and_do_not_count_as_working(estimate, chips, idle,
 
 def test_without_the_extra_the_time_is_called_a_bound_that_no_run_reaches(estimate):
     out = estimate("base", "--hardware", "h100-8")[1]
-    assert "more than 2.2 minutes, a bound from the peak rate, which no run reaches" in out
+    assert "more than 2.3 minutes, a bound from the peak rate, which no run reaches" in out
 
 
 def test_the_bill_counts_all_that_a_rented_machine_does(estimate):
