@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from t2t_jax import storage
+from t2t_jax.documents.replacing import is_stream
 from t2t_jax.errors import UserError
 
 # The options that name files. `--out` is a folder for some commands, and those check it themselves.
@@ -17,7 +18,8 @@ _INPUTS = "input prefixes pairs train dev test config hypotheses ref source glos
 # What runs and models are made of. The user's own files in such a folder may be replaced.
 _STORED = re.compile(
     r"config\.yaml|vocab\.model|(weights|shortlist)\.safetensors|(format|origin|data|trackers)\.json"
-    r"|metrics\.jsonl|test\.([\w-]+\.)?(source|target)|model\.bin|(checkpoints|distilled)/.+"
+    r"|metrics\.jsonl|(dev|test)\.([\w-]+\.)?(source|target)|(held_out|trained)\.digests"
+    r"|model\.bin|(checkpoints|distilled)/.+"
 )
 # No command that writes lines of text makes these, so such a file is somebody's work.
 _STRUCTURED = re.compile(
@@ -42,7 +44,8 @@ def require_harmless(arguments: argparse.Namespace) -> None:
             if identity in read:
                 raise UserError(f"{name} is the input file. Choose another name.")
     for key, path in named.items():
-        if written.get(names[key]) and (key != "out" or arguments.command == "report"):
+        is_folder = key == "out" and arguments.command != "report"
+        if written.get(names[key]) and not (is_folder or is_stream(path)):
             _require_replaceable(names[key], path, None if is_document else key)
 
 
@@ -73,7 +76,9 @@ def _require_replaceable(name: str, path: str, option: str | None) -> None:
 def _inputs(arguments: argparse.Namespace) -> Iterator[str | int]:
     keys = {*_INPUTS.split()}
     if arguments.command == "translate-file":  # It may update a catalogue, and looks for itself.
-        is_kept = not arguments.overwrite and re.search(r"\.(po|xlf|xliff)$", arguments.output)
+        is_kept = not arguments.overwrite and re.search(
+            r"\.(po|xlf|xliff)$", arguments.output.lower()
+        )
         keys -= {"input", "memory"} if is_kept else set()
     values = [getattr(arguments, key, None) or [] for key in keys]
     if hasattr(arguments, "config"):

@@ -11,13 +11,15 @@ from t2t_jax import storage
 from t2t_jax.progress import log
 from t2t_jax.storage import PathLike
 
-# These may lead to a file that the shell has opened, which is added to and not replaced.
-_STREAM = re.compile(r"-|/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
+
+def is_stream(output: PathLike) -> bool:
+    """These may lead to a file that the shell has opened, which is added to and not replaced."""
+    return bool(re.fullmatch(r"-|/dev/std(out|err)|/(dev|proc/self)/fd/\d+", os.fspath(output)))
 
 
 def content_of(output: PathLike) -> bytes:
     """What writing to `output` would destroy: nothing, if it is new, blank or a stream."""
-    if _STREAM.fullmatch(os.fspath(output)):
+    if is_stream(output):
         return b""
     file = storage.locate(output)
     if not (storage.patiently(file.exists) if storage.is_remote(file) else os.path.isfile(file)):

@@ -71,7 +71,7 @@ def translate_file(
         if not can_merge and now not in (b"", content):
             replacing.back_up(output, now)
         writer.write(content)
-    if not can_merge:
+    if not (can_merge or replacing.is_stream(output)):
         replacing.note_as_ours(output, content)
     remembered = sum(each.from_memory for each in found)
     return Summary(len(found), remembered, document.kept, document.retired, warnings)

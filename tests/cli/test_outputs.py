@@ -102,6 +102,7 @@ def test_a_stream_is_added_to_and_a_full_one_is_named(here):
     shell("echo mine > g; t2t translate run --input f --output /dev/stdout >> g")
     shell("t2t translate run --input f --output /dev/fd/1 >> g")
     assert (here / "g").read_text() == f"mine\n{TRANSLATION}\n{TRANSLATION}\n"
+    assert shell("t2t prepare demo --dump /dev/stdout >> g").returncode == 0
     for ending, name in (("> /dev/full", "Standard output"), ("--output /dev/full", "/dev/full")):
         done = shell(f"t2t translate run --input f {ending}")
         assert (done.returncode, done.stderr) == (

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import t2t_jax
-from t2t_jax import Translator, UserError
+from t2t_jax import Translator, UserError, storage
 from tests import support
+from tests.buckets import bucket, served  # noqa: F401
 from tests.documents.test_merging_xliff import one, unit
 
 MODEL = support.STORED / "format-1"
@@ -141,6 +142,22 @@ def test_an_edited_output_that_cannot_be_merged_is_copied_first(cli, here, sourc
     assert cli(*command, "--overwrite")[0] == 0
     assert [x.read_text() for x in sorted(here.glob("*~"))] == ["My version 1", "My version 2"]
     assert TRANSLATION in Path(output).read_text()
+
+
+def test_an_output_in_a_bucket_loses_nothing_either(cli, bucket):  # noqa: F811
+    storage.write_file(f"{bucket}/de.po", FILES["po"][1])
+    storage.write_file(f"{bucket}/de.md", "My version")
+    for suffix in ("po", "md"):
+        status, _, errors = cli("translate-file", MODEL, f"en.{suffix}", f"{bucket}/de.{suffix}")
+        assert status == 0, errors
+        assert TRANSLATION in storage.locate(f"{bucket}/de.{suffix}").read_text()
+    assert "Öffnen" in storage.locate(f"{bucket}/de.po").read_text()
+    assert storage.locate(f"{bucket}/de.md.~1~").read_text() == "My version"
+    for source, problem in (("de.po", "is the input file"), ("de.md", "does not write")):
+        errors = cli("translate", MODEL, f"--input={bucket}/{source}", f"--output={bucket}/de.po")[
+            2
+        ]
+        assert problem in errors
 
 
 def test_a_blank_output_is_new_and_standard_output_is_not_read(cli):
