@@ -85,7 +85,7 @@ def given_sets(data: DataConfig) -> Sets:
 
 def hold_out(text: Text, given: Sets, past: Past) -> HeldOut:
     data, sides = text.data, sides_to_hold(text)
-    sets, drawn, mirrors = dict(given), {}, {}
+    sets, drawn, mirrors = dict(given), {}, dict[str, str]()
     held = [past.held_out if data.drop_held_out or past.is_final else NO_PAST.held_out]
     # No sentence may serve for validation in one direction and for testing in another.
     of_split = {split: [NO_PAST.held_out] for split in SPLITS}

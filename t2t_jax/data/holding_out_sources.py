@@ -18,7 +18,7 @@ def hold_out(text: Text, given: Sets) -> HeldOut:
     """`text` must have exact digests."""
     data, nothing = text.data, np.empty(0, digests.LONG)
     held: dict[Langs, Digests] = {}
-    masks, drawn, mirrors = [], {}, {}
+    masks, drawn, mirrors = [], {}, dict[str, str]()
     for own in text.spools:
         names = {x: name for x in SPLITS if (name := set_name(x, own.langs, data)) not in given}
         if (opposite := own.langs[::-1]) in held:
@@ -40,7 +40,7 @@ def recovered(data: DataConfig, past: Past) -> Past:
 
     The corpus may have changed, so all of it counts as trained on but for the sets that are known.
     """
-    given, sets, trained = holding_out.given_sets(data), list(past.sets), []
+    given, sets, trained = holding_out.given_sets(data), list(past.sets), [past.trained]
     with selection.opened(data, exact=True) as text:
         drawn = {x: list(own.pairs(at)) for x, (own, at) in hold_out(text, given).drawn.items()}
         held: dict[Langs, Digests] = {}
@@ -62,7 +62,7 @@ def recovered(data: DataConfig, past: Past) -> Past:
                 sources = held[own.langs] = np.sort(digests.of_texts(s for s, _ in known))
             is_trained = own.is_clean & ~digests.among(own.sentences[:, int(is_mirror)], sources)
             trained += text.workers.map(_sentences, own.by_block(np.flatnonzero(is_trained)))
-    return Past(past.held_out, digests.union(past.trained, *trained), tuple(sets))
+    return Past(past.held_out, digests.union(*trained), tuple(sets))
 
 
 def _sentences(block: Block, indices: Indices) -> digests.ShortDigests:

@@ -71,7 +71,7 @@ class Lesson(NamedTuple):
         def unseen_of(texts: Iterable[str]) -> Iterator[str]:
             return (text for text, _ in holding_out.without(((x, "") for x in texts), held))
 
-        own = (source for source, _ in holding_out.without(pairs, held))
+        own: Iterable[str] = (source for source, _ in holding_out.without(pairs, held))
         if not self.is_teachers and teacher.data.langs:
             own = unseen_of(split(own))
         return filter(str.strip, itertools.chain(own, unseen_of(split(unseen_of(mono)))))
