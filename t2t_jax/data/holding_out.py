@@ -101,8 +101,10 @@ def hold_out(text: Text, given: Sets, past: Past) -> HeldOut:
         names = {x: name for x in SPLITS if (name := set_name(x, own.langs, data)) not in given}
         if own.langs[::-1] in data.directions[:number]:
             mirrors |= {name: set_name(x, own.langs[::-1], data) for x, name in names.items()}
-        elif past.is_final and all(past.pairs(split, own.langs) for split in names):
-            sets |= {name: past.pairs(split, own.langs) for split, name in names.items()}
+        elif past.is_final:
+            sets |= {
+                name: x for split, name in names.items() if (x := past.pairs(split, own.langs))
+            }
         elif names:
             known = {split: digests.union(*each) for split, each in of_split.items()}
             chosen = _choose(own, list(names), known, digests.union(*held), past, sides, data)
@@ -112,7 +114,8 @@ def hold_out(text: Text, given: Sets, past: Past) -> HeldOut:
                 else:
                     if not len(chosen[split]):
                         chosen[split] = _seen(own, split, list(names), past, data)
-                    drawn[name] = own, chosen[split]
+                    if len(chosen[split]):
+                        drawn[name] = own, chosen[split]
                     sentences = own.sentences[chosen[split], sides]
                 held.append(sentences)
                 of_split[split].append(sentences)
@@ -218,7 +221,10 @@ def _unseen(past: Past, split: str, langs: Langs, sides: slice) -> list[Pair]:
 
 
 def _seen(own: Spool, split: str, missing: list[str], past: Past, data: DataConfig) -> Indices:
-    """The last resort. Validation can do with pairs that were trained on, but a test cannot."""
+    """The last resort. Validation can do with pairs that were trained on, but a test cannot.
+
+    So the run may get no test set.
+    """
     path = own.splits.train[0].paths[0]
     seen = np.flatnonzero(own.is_clean & digests.among(own.sentences, past.trained).any(axis=1))
     chosen = draw(own, seen, [split] * set_size(own, data), data)[split]
@@ -227,9 +233,4 @@ def _seen(own: Spool, split: str, missing: list[str], past: Past, data: DataConf
             f"{path} has too few usable, distinct pairs to set any aside for "
             f"{' and '.join(missing)}. Give more text, or --dev and --test."
         )
-    if split == "test":
-        raise UserError(
-            f"The model was trained on {path}, and no test set that it has not seen is stored with "
-            "it. Give --test, or the model's run folder."
-        )
-    return chosen
+    return chosen if split == "dev" else chosen[:0]

@@ -10,7 +10,15 @@ import numpy as np
 
 from t2t_jax.data import cleaning, digests, selection
 from t2t_jax.data.holding_out import HeldOut, Past, Sets, of_pairs, sides_to_hold
-from t2t_jax.data.prepared import HELD_OUT, SUMMARY, TRAINED, VOCABULARY, Summary, split_files
+from t2t_jax.data.prepared import (
+    HELD_OUT,
+    SUMMARY,
+    TRAINED,
+    VOCABULARY,
+    Summary,
+    set_name,
+    split_files,
+)
 from t2t_jax.data.selection import Encoded, Text
 from t2t_jax.data.spool import Spool
 from t2t_jax.data.vocab import Vocabulary
@@ -77,6 +85,12 @@ def write(
         both = zip(spools, held.masks, strict=True)
         trained = digests.union(*(x.sentences[(x.faults == 0) & ~is_held] for x, is_held in both))
         warnings += _overlaps(text, held, sets, trained, past)
+        warnings += [
+            f"An earlier run was trained on the sentences of {own.splits.train[0]}, so none is fit "
+            "for a test set. Give --test to score this model."
+            for own in spools
+            if set_name("test", own.langs, text.data) not in sets
+        ]
         held.sentences.tofile(folder / HELD_OUT)
         digests.union(digests.short(trained), past.trained).tofile(folder / TRAINED)
     if len(spools) > 1:  # The same text with other tags is another corpus.
@@ -108,7 +122,8 @@ def _sets(held: HeldOut) -> Sets:
         for source, target in own.pairs(indices[own.faults[indices] == 0]):
             first.setdefault(source, target)
         sets[name] = list(first.items())
-    return sets | {name: [(t, s) for s, t in sets[other]] for name, other in held.mirrors.items()}
+    mirrors = {name: other for name, other in held.mirrors.items() if other in sets}
+    return sets | {name: [(t, s) for s, t in sets[other]] for name, other in mirrors.items()}
 
 
 def _dropped(spools: list[Spool]) -> tuple[Counter[str], dict[str, str]]:

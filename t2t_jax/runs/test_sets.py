@@ -2,7 +2,7 @@
 
 from t2t_jax.checkpoint.model_folder import read_config
 from t2t_jax.config import Langs
-from t2t_jax.data.prepared import read_split, set_name
+from t2t_jax.data.prepared import read_split, set_name, split_files
 from t2t_jax.errors import UserError
 from t2t_jax.storage import PathLike
 from t2t_jax.text import languages
@@ -13,7 +13,7 @@ def own_test_set(run: PathLike, langs: Langs) -> list[Pair]:
     """`langs` may be in the model's codes, where the run's data has others."""
     data = read_config(run).data
     if data.directions == [()] or not langs:
-        return read_split(run, "test")
+        return _read(run, "test")
     found = data.directions
     for side, code in enumerate(langs):
         best = languages.matches(code, {own[side] for own in found})
@@ -23,4 +23,10 @@ def own_test_set(run: PathLike, langs: Langs) -> list[Pair]:
         raise UserError(
             f"{run} has no test set for {'-'.join(langs)}, only for {kept}. Give --test."
         )
-    return read_split(run, set_name("test", found[0], data))
+    return _read(run, set_name("test", found[0], data))
+
+
+def _read(run: PathLike, name: str) -> list[Pair]:
+    if not split_files(run, name)[0].exists():  # Its initial model had learnt all of its text.
+        raise UserError(f"{run} has no test set of its own. Give --test.")
+    return read_split(run, name)

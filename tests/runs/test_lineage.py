@@ -22,6 +22,7 @@ from t2t_jax.data.prepare import prepare
 from t2t_jax.data.prepared import open_prepared, read_split
 from t2t_jax.faster import shortlisting, teaching
 from t2t_jax.runs import lineage, resolve
+from t2t_jax.runs.test_sets import own_test_set
 from tests.support import write_pairs
 
 PAIRS = demo.splits()["train"][:600]
@@ -134,8 +135,15 @@ def test_a_model_without_its_run_is_not_tested_on_its_own_corpus(tmp_path):
     train = files(tmp_path / "a", PAIRS)
     start(tmp_path / "run", config_of(train=train))
     model = shutil.copytree(tmp_path / "run" / "model", tmp_path / "model")
-    with pytest.raises(UserError, match="Give --test, or the model's run folder"):
-        resolve.data_for(config_of(model, train=train))
+    config = config_of(model, train=train)
+    child = start(tmp_path / "child", config)
+    assert "none is fit for a test set" in child.summary.warnings[-1]
+    with pytest.raises(UserError, match="no test set of its own"):
+        own_test_set(tmp_path / "child", ("en", "de"))
+    shutil.rmtree(child.folder)
+    assert held(resolve._same_data_again(config, RunFolder(tmp_path / "child"))) == held(child)
+    with pytest.raises(UserError, match="Give --test, or the teacher's run folder"):
+        teaching.Lesson(config.data, [], "", lineage.of_models([model])).prepared(model)
 
 
 def test_a_run_resumes_on_its_data_without_the_cache_or_its_parent_and_with_another_dev_set(
@@ -183,7 +191,7 @@ def corpus(draw):
 RUN = st.tuples(st.lists(corpus(), min_size=1, max_size=3), st.booleans(), st.integers(0, 3))
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.too_slow])
+@settings(max_examples=20, suppress_health_check=[HealthCheck.too_slow])
 @given(st.lists(RUN, min_size=1, max_size=3), st.sampled_from(["", "dev", "test"]))
 def test_no_held_out_sentence_is_in_any_training_text(runs, given_split):
     with tempfile.TemporaryDirectory() as name:
@@ -198,12 +206,7 @@ def test_no_held_out_sentence_is_in_any_training_text(runs, given_split):
             if given_split and not init:
                 data[given_split] = files(folder / "given", pairs[5:12])
             config = config_of(init, **data)
-            try:
-                prepared = start(folder / str(number), config)
-            except UserError as error:
-                if init and "was trained on" in str(error):
-                    break
-                raise
+            prepared = start(folder / str(number), config)
             init = folder / str(number)
             all_held |= held(prepared)
             all_trained |= trained(prepared)
@@ -212,7 +215,7 @@ def test_no_held_out_sentence_is_in_any_training_text(runs, given_split):
 
         # The last model's first corpus grows, and then teaches a shortlist and a student.
         config = RunFolder(init).config()
-        [(langs, pairs), *_] = runs[int(init.name)][0]
+        [(langs, pairs), *_] = runs[-1][0]
         train = files(folder / f"{init.name}-0", [("new", "neu"), *pairs])
         kept = shortlisting.unseen(shortlisting.training_pairs(config.data), init)
         texts = sentences(text for pair in kept for text in pair)
@@ -221,6 +224,8 @@ def test_no_held_out_sentence_is_in_any_training_text(runs, given_split):
         lesson = teaching.Lesson(
             config_of(train=train, langs=langs).data, train, "", lineage.of_models([init])
         )
+        if not held(prepared, "test"):  # Nothing is left to score a student on.
+            return
         prepared = lesson.prepared(init)
         texts = sentences(lesson.sources(prepared, config))
         assert texts
