@@ -72,7 +72,7 @@ class HeldOut(NamedTuple):
     mirrors: dict[str, str]  # Each of these sets is the one that it names, reversed.
 
 
-def given_sets(data: DataConfig) -> Sets:
+def given_sets(data: DataConfig, first_release: bool = False) -> Sets:
     """Those that come with a data set, or that the user named."""
     corpora = {
         set_name(split, langs, data): getattr(splits, split)
@@ -80,7 +80,11 @@ def given_sets(data: DataConfig) -> Sets:
         for split in SPLITS
     }
     corpora |= {f"dev.{name}": corpus for name, corpus in sources.dev_sets(data).items()}
-    return {name: list(corpus.pairs()) for name, corpus in corpora.items() if corpus}
+    return {
+        name: list(corpus._replace(as_in_first_release=first_release).pairs())
+        for name, corpus in corpora.items()
+        if corpus
+    }
 
 
 def hold_out(text: Text, given: Sets, past: Past) -> HeldOut:
@@ -102,9 +106,8 @@ def hold_out(text: Text, given: Sets, past: Past) -> HeldOut:
         if own.langs[::-1] in data.directions[:number]:
             mirrors |= {name: set_name(x, own.langs[::-1], data) for x, name in names.items()}
         elif past.is_final:
-            sets |= {
-                name: x for split, name in names.items() if (x := past.pairs(split, own.langs))
-            }
+            kept = {name: past.pairs(split, own.langs) for split, name in names.items()}
+            sets |= {name: pairs for name, pairs in kept.items() if pairs}
         elif names:
             known = {split: digests.union(*each) for split, each in of_split.items()}
             chosen = _choose(own, list(names), known, digests.union(*held), past, sides, data)

@@ -15,7 +15,7 @@ from t2t_jax.data.spool import Block, Indices
 
 
 def hold_out(text: Text, given: Sets) -> HeldOut:
-    """`text` must have exact digests."""
+    """`text` must be opened as in that release."""
     data, nothing = text.data, np.empty(0, digests.LONG)
     held: dict[Langs, Digests] = {}
     masks, drawn, mirrors = [], {}, dict[str, str]()
@@ -40,8 +40,9 @@ def recovered(data: DataConfig, past: Past) -> Past:
 
     The corpus may have changed, so all of it counts as trained on but for the sets that are known.
     """
-    given, sets, trained = holding_out.given_sets(data), list(past.sets), [past.trained]
-    with selection.opened(data, exact=True) as text:
+    given = holding_out.given_sets(data, first_release=True)
+    sets, trained = list(past.sets), [past.trained]
+    with selection.opened(data, first_release=True) as text:
         drawn = {x: list(own.pairs(at)) for x, (own, at) in hold_out(text, given).drawn.items()}
         held: dict[Langs, Digests] = {}
         for own in text.spools:

@@ -10,6 +10,7 @@ from etils import epath
 from t2t_jax import storage
 from t2t_jax.config import Config
 from t2t_jax.corpus import sources
+from t2t_jax.corpus.reading import Corpus
 from t2t_jax.corpus.sources import Splits
 from t2t_jax.data import holding_out, holding_out_sources, plain_text, selection, writing
 from t2t_jax.data.holding_out import NO_PAST, Past
@@ -46,12 +47,21 @@ def prepared_folder(config: Config, past: str | None = "") -> epath.Path:
         settings.pop(key, None)
     if settings.pop("augment", 0) and config.vocab.is_learned:
         vocab["capitals"] = True  # The share itself changes only the batches.
+
+    def digest(corpus: Corpus) -> str:
+        return plain_text.digest(corpus._replace(as_in_first_release=past is None))
+
+    def contents(splits: Splits) -> dict[str, Any]:
+        train = [(digest(corpus), corpus.weight) for corpus in splits.train]
+        dev, test = (digest(corpus) if corpus else None for corpus in splits[1:])
+        return {"train": train or None, "dev": dev, "test": test}
+
     first, *others = sources.by_direction(sources.given_files(data), data).values()
-    settings |= _contents(first) | {"langs": data.directions[0]}
+    settings |= contents(first) | {"langs": data.directions[0]}
     if others:
-        settings["others"] = data.directions, data.pair_temperature, list(map(_contents, others))
+        settings["others"] = data.directions, data.pair_temperature, list(map(contents, others))
     if data.dev_sets:
-        settings["dev_sets"] = {name: x.survey()[1] for name, x in sources.dev_sets(data).items()}
+        settings["dev_sets"] = {name: digest(x) for name, x in sources.dev_sets(data).items()}
     if past is not None:
         settings["past"] = past
     if not config.vocab.is_learned:
@@ -59,12 +69,6 @@ def prepared_folder(config: Config, past: str | None = "") -> epath.Path:
     key = json.dumps([_CACHE_VERSION, settings, vocab], sort_keys=True)
     name = f"{sources.slug(config.data)}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     return storage.cache_dir() / "prepared" / name
-
-
-def _contents(splits: Splits) -> dict[str, Any]:
-    train = [(plain_text.digest(corpus), corpus.weight) for corpus in splits.train]
-    dev, test = (corpus.survey()[1] if corpus else None for corpus in splits[1:])
-    return {"train": train or None, "dev": dev, "test": test}
 
 
 def prepare(config: Config, past: Past | None = NO_PAST) -> epath.Path:
@@ -95,9 +99,9 @@ def _prepare_in(folder: epath.Path, config: Config, past: Past | None) -> None:
     with storage.lock(learned.with_suffix(".lock")):
         if storage.kind_of(folder):
             return
-        given = holding_out.given_sets(data)
+        given = holding_out.given_sets(data, first_release=past is None)
         vocabulary = None if config.vocab.is_learned else read_vocabulary(config.vocab.type)
-        with selection.opened(data, exact=past is None) as text:
+        with selection.opened(data, first_release=past is None) as text:
             if past is None:
                 held = holding_out_sources.hold_out(text, given)
             else:

@@ -51,11 +51,14 @@ def read(corpora: list[Corpus]) -> Iterator[tuple[Corpus, Record]]:
 
 
 @contextmanager
-def opened(data: DataConfig, exact: bool = False) -> Iterator[Text]:
-    each = sources.by_direction(sources.fetch(data), data).items()
+def opened(data: DataConfig, first_release: bool = False) -> Iterator[Text]:
+    """`first_release` reads files and compares sentences as 0.1.0 did, for its runs."""
+    splits = sources.fetch(data)
+    train = [corpus._replace(as_in_first_release=first_release) for corpus in splits.train]
+    each = sources.by_direction(splits._replace(train=train), data).items()
     with storage.scratch() as folder, storage.naming(folder), Workers() as workers:
         spools = [
-            spool(langs, splits, data, folder / str(number), workers, exact)
+            spool(langs, splits, data, folder / str(number), workers, exact=first_release)
             for number, (langs, splits) in enumerate(each)
         ]
         yield Text(data, spools, workers, folder)
@@ -90,9 +93,11 @@ def encoded(text: Text, own: Spool, vocabulary: Vocabulary, wanted: Mask) -> Ite
             yield result
 
 
-def kept(data: DataConfig, vocabulary: Vocabulary) -> Iterator[tuple[Langs, Pair]]:
+def kept(
+    data: DataConfig, vocabulary: Vocabulary, first_release: bool = False
+) -> Iterator[tuple[Langs, Pair]]:
     """The pairs that pass cleaning, held-out ones included, in input order."""
-    with opened(data) as text:
+    with opened(data, first_release) as text:
         with text.workers:  # They need not wait for a slow reader of the pairs.
             for own in text.spools:
                 for _ in encoded(text, own, vocabulary, wanted=np.zeros(own.size, bool)):

@@ -66,7 +66,8 @@ class Lesson(NamedTuple):
     def sources(self, prepared: Prepared, teacher: Config) -> Iterator[str]:
         """Without what the student or its teachers hold out, which the student must not see."""
         sets = [pair for split in SPLITS[1:] for pair in read_split(prepared.folder, split)]
-        pairs = (pair for _, pair in selection.kept(self.data, prepared.vocabulary))
+        kept = selection.kept(self.data, prepared.vocabulary, self.holds_out_by_source)
+        pairs = (pair for _, pair in kept)
         lines = (line for path in self.mono for line in read_lines(path, self.encoding, again=True))
         mono = (cleaning.normalize(line, self.data) for line in lines)
         if self.holds_out_by_source:

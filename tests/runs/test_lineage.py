@@ -140,8 +140,9 @@ def test_a_model_without_its_run_is_not_tested_on_its_own_corpus(tmp_path):
     assert "none is fit for a test set" in child.summary.warnings[-1]
     with pytest.raises(UserError, match="no test set of its own"):
         own_test_set(tmp_path / "child", ("en", "de"))
+    expected = held(child)
     shutil.rmtree(child.folder)
-    assert held(resolve._same_data_again(config, RunFolder(tmp_path / "child"))) == held(child)
+    assert held(resolve._same_data_again(config, RunFolder(tmp_path / "child"))) == expected
     with pytest.raises(UserError, match="Give --test, or the teacher's run folder"):
         teaching.Lesson(config.data, [], "", lineage.of_models([model])).prepared(model)
 
@@ -171,6 +172,20 @@ def test_a_run_that_held_out_by_source_resumes_so(tmp_path, monkeypatch):
     again = resolve._same_data_again(config, RunFolder(tmp_path / "run"))
     assert again.summary == first.summary
     assert held(again) == held(first)
+
+
+def test_such_a_run_also_reads_its_files_as_it_did(tmp_path, monkeypatch):
+    units = (
+        f'<trans-unit id="{n}"><source>{s}</source><target state="{x}">{t}</target></trans-unit>'
+        for n, (s, t) in enumerate(PAIRS[:100])
+        for x in ["needs-review-translation" if n % 2 else "final"]
+    )
+    (tmp_path / "a.xlf").write_text(f"<xliff><file><body>{''.join(units)}</body></file></xliff>")
+    config = config_of(train=[str(tmp_path / "a.xlf")])
+    assert start(tmp_path / "run", config, by_source=True).summary.pairs_kept == 100
+    monkeypatch.setenv("T2T_CACHE_DIR", str(tmp_path / "cache"))
+    assert resolve._same_data_again(config, RunFolder(tmp_path / "run")).summary.pairs_kept == 100
+    assert resolve.data_for(config).summary.pairs_kept == 50
 
 
 CODES = {"en": ["en", "en-US"], "de": ["de", "de_AT"], "fr": ["fr"]}
