@@ -15,19 +15,19 @@ _SETTLED = "train.precision", "train.attention", "train.attention_timed_on"
 
 
 class HeadStart:
-    """It guesses that the vocabulary gets its full size. If not, the step is compiled again."""
+    """If the vocabulary gets another size than was expected, the step is compiled again."""
 
     def __init__(self) -> None:
         self._guess: Future[tuple[Config, Transformer, int]] | None = None
         self._step: Future[Any] | None = None
         self._abandoned = threading.Event()
 
-    def begin(self, config: Config, layout: Layout) -> None:
+    def begin(self, config: Config, vocab_size: int, layout: Layout) -> None:
         train = config.train
         shape_is_known = train.row_length and not (train.auto or train.init)
         # Several hosts must compile together, and the others do not have the config yet.
         if shape_is_known and config.vocab.is_learned and not hosts.are_several():
-            self._guess = in_background(self._guessed, config, layout)
+            self._guess = in_background(self._guessed, config, vocab_size, layout)
 
     def abandon(self) -> None:
         """A compilation cannot be stopped, but one that has not begun is left out."""
@@ -48,9 +48,11 @@ class HeadStart:
             return self._step.result()
         return compiled_step(config, model, layout, accumulate)
 
-    def _guessed(self, config: Config, layout: Layout) -> tuple[Config, Transformer, int]:
+    def _guessed(
+        self, config: Config, vocab_size: int, layout: Layout
+    ) -> tuple[Config, Transformer, int]:
         config = machine.settled(config, layout)
-        model = model_for(config, config.vocab.size, layout.platform)
+        model = model_for(config, vocab_size, layout.platform)
         accumulate = machine.accumulation(config, model, layout)
         if not self._abandoned.is_set():
             self._step = in_background(compiled_step, config, model, layout_for(config), accumulate)

@@ -39,7 +39,8 @@ def resolve(asked: Config, run: RunFolder, layout: Layout, head_start: HeadStart
     known = continued(known, run) if resuming else known
     freezing.require_valid(Transformer(known.model, known.vocab.size), known.train.freeze)
     checks.warn_if_slow(known)
-    head_start.begin(known, layout)
+    expected = load_vocabulary(run.vocabulary()).size if resuming else known.vocab.size
+    head_start.begin(known, expected, layout)
     if not resuming:
         known = sizing.with_vocabulary_size(origin.with_reachable_data(known))
     data = _same_data_again(known, run) if resuming else _new_data(known)
