@@ -8,9 +8,10 @@ import dataclasses
 import functools
 import io
 import json
+import re
 import zipfile
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 from t2t_jax import storage
 from t2t_jax.data.vocab import Vocabulary
@@ -30,6 +31,11 @@ class Numbering:
     banned: list[int]
     tags: dict[str, int] = dataclasses.field(default_factory=dict)  # By language.
     tags_both_sides: bool = False
+    added: list[str] = dataclasses.field(default_factory=list)  # The characters of fine-tuning.
+    # The added characters that the model need not read. Their words are copied for it, as before.
+    copied: list[str] = dataclasses.field(default_factory=list)
+    # Pieces that are cut out of a text before SentencePiece reads what is between them.
+    whole: list[str] = dataclasses.field(default_factory=list)
 
 
 class ImportedVocabulary(Vocabulary):
@@ -42,10 +48,15 @@ class ImportedVocabulary(Vocabulary):
         except (zipfile.BadZipFile, KeyError, ValueError, TypeError):
             raise UserError("The vocabulary is damaged.") from None
         self._sides = Vocabulary(source), Vocabulary(target)
+        self.whole = self._numbering.whole
         self._hidden = set(self._numbering.hidden)
         self.size, self.eos = len(self._numbering.pieces), self._numbering.eos
         self.unknown, self.prefix = self._numbering.unknown, tuple(self._numbering.prefix)
         self.tags, self.tags_both_sides = self._numbering.tags, self._numbering.tags_both_sides
+        self.added, self.copied = (
+            frozenset(self._numbering.added),
+            frozenset(self._numbering.copied),
+        )
 
     @classmethod
     def build(cls, source: bytes, target: bytes, numbering: Numbering) -> Self:
@@ -56,25 +67,53 @@ class ImportedVocabulary(Vocabulary):
                 archive.writestr(zipfile.ZipInfo(name), content)  # Undated, so always equal.
         return cls(buffer.getvalue())
 
-    def with_characters(self, characters: Sequence[str]) -> Self:
+    def with_characters(self, characters: Sequence[str], copied: Iterable[str] = ()) -> Self:
         """A copy with a new piece for each character. The other pieces keep their ids."""
-        pieces = [*self._numbering.pieces, *characters]
+        old = self._numbering
+        new = dataclasses.replace(
+            old,
+            pieces=[*old.pieces, *characters],
+            added=[*old.added, *characters],
+            copied=sorted(copied),
+        )
         source, target = (_with_pieces(side.serialized, characters) for side in self._sides)
-        return self.build(source, target, dataclasses.replace(self._numbering, pieces=pieces))
+        return self.build(source, target, new)
+
+    def with_prefix_text(self, text: str) -> Self:
+        return self._with(prefix=self.encode([text])[0])
+
+    def with_tag_names(self, names: dict[str, int]) -> Self:
+        """A copy in which tags have further names. No piece is added."""
+        return self._with(tags=self.tags | names)
+
+    def _with(self, **changes: Any) -> Self:
+        numbering = dataclasses.replace(self._numbering, **changes)
+        return self.build(*self.sentencepiece_models(), numbering)
 
     def with_tags(self, codes: Sequence[str]) -> Self:
         old, tokens = self._numbering, range(self.size, self.size + len(codes))
-        new = dataclasses.replace(
-            old,
+        return self._with(
             pieces=[*old.pieces, *(f">>{code}<<" for code in codes)],
             banned=[*old.banned, *tokens],
             tags=old.tags | dict(zip(codes, tokens, strict=True)),
         )
-        return self.build(*self.sentencepiece_models(), new)
 
     def encode(self, texts: Sequence[str], target: bool = False) -> list[list[int]]:
-        cut = self._sides[target].cut(texts)
+        side = self._sides[target]
+        cut = [self._cut_around(x, side) for x in texts] if self.whole else side.cut(texts)
         return [[self._ids.get(piece, self.unknown) for piece in pieces] for pieces in cut]
+
+    @functools.cached_property
+    def whole_pattern(self) -> re.Pattern[str]:
+        """Its `split` gives text and whole pieces in turn. The longest piece wins."""
+        return re.compile(
+            f"({'|'.join(map(re.escape, sorted(self.whole, key=len, reverse=True)))})"
+        )
+
+    def _cut_around(self, text: str, side: Vocabulary) -> list[str]:
+        parts = self.whole_pattern.split(text)
+        cut = ([part] if index % 2 else side.cut([part])[0] for index, part in enumerate(parts))
+        return [piece for pieces in cut for piece in pieces]
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._sides[1].join([self.piece(i) for i in ids if i not in self._hidden]).strip()
@@ -106,6 +145,18 @@ def _with_pieces(serialized: bytes, characters: Sequence[str]) -> bytes:
             # A user-defined piece is not normalised, which would turn the micro sign into a mu.
             model.pieces.add(piece=character, type=model.SentencePiece.USER_DEFINED)
     return model.SerializeToString()
+
+
+def whole_pieces(vocabulary: Vocabulary) -> list[str]:
+    return vocabulary.whole if isinstance(vocabulary, ImportedVocabulary) else []
+
+
+def added_characters(vocabulary: Vocabulary) -> frozenset[str]:
+    return vocabulary.added if isinstance(vocabulary, ImportedVocabulary) else frozenset()
+
+
+def copied_characters(vocabulary: Vocabulary) -> frozenset[str]:
+    return vocabulary.copied if isinstance(vocabulary, ImportedVocabulary) else frozenset()
 
 
 def load_vocabulary(serialized: bytes) -> Vocabulary:

@@ -1,26 +1,82 @@
-"""Characters of a corpus that an imported vocabulary lacks."""
+"""Characters of a corpus that an imported vocabulary lacks, erases or rewrites."""
 
+import dataclasses
+import unicodedata
 from collections import Counter
+from collections.abc import Iterator
+
+import regex
 
 from t2t_jax.config import DataConfig
 from t2t_jax.corpus.reading import Corpus
 from t2t_jax.data import cleaning, selection
-from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.data.imported_vocab import ImportedVocabulary
+from t2t_jax.text import placeholders
+from t2t_jax.text.lines import Pair
+
+_TOKEN = regex.compile(r"\w+|\S")
+_BYTE_ORDER_MARK = "\ufeff"
+# If more than this share of a character's words are not in their targets, it is not just copied.
+_OFTEN_TRANSLATED = 0.25
 
 
-def count(corpora: list[Corpus], vocabulary: Vocabulary, data: DataConfig) -> Counter[str]:
-    """For each character that becomes the unknown piece, the number of sentences that hold it."""
-    sides: tuple[Counter[str], ...] = Counter(), Counter()
+@dataclasses.dataclass
+class Losses:
+    """What becomes of the characters of one side of a corpus."""
+
+    # Each character without a piece, and the number of sentences that hold it.
+    missing: Counter[str] = dataclasses.field(default_factory=Counter)
+    erased: int = 0  # The occurrences of those that leave no unknown piece behind.
+    rewritten: dict[str, str] = dataclasses.field(default_factory=dict)  # Such as ² into 2.
+
+
+def losses(
+    corpora: list[Corpus], vocabulary: ImportedVocabulary, data: DataConfig
+) -> tuple[Losses, Losses]:
+    """Returns the losses of the source and those of the target."""
+    sentences, occurrences = [Counter[str](), Counter[str]()], [Counter[str](), Counter[str]()]
+    for pair in _pairs(corpora, data):
+        for side, text in enumerate(pair):
+            sentences[side].update(set(text))
+            occurrences[side].update(text)
+    both = Losses(), Losses()
+    for side, lost in enumerate(both):
+        characters = sorted(filter(_is_text, sentences[side]))
+        for character, ids in zip(
+            characters, vocabulary.encode(characters, target=bool(side)), strict=True
+        ):
+            text = "".join(map(vocabulary.piece, ids)).strip("\u2581")
+            if vocabulary.unknown in ids or not text:
+                lost.missing[character] = sentences[side][character]
+                lost.erased += 0 if text else occurrences[side][character]
+            elif text != character:
+                lost.rewritten[character] = text
+    return both
+
+
+def translated(corpora: list[Corpus], characters: set[str], data: DataConfig) -> set[str]:
+    """The `characters` that a model has to read, because targets do not just copy their words."""
+    seen, changed = Counter[str](), Counter[str]()
+    for source, target in _pairs(corpora, data):
+        if not characters.isdisjoint(source):
+            for token in _TOKEN.findall(source):
+                held = characters.intersection(token)
+                seen.update(held)
+                changed.update(() if token in target else held)
+    return {
+        character for character, n in changed.items() if n > _OFTEN_TRANSLATED * seen[character]
+    }
+
+
+def _pairs(corpora: list[Corpus], data: DataConfig) -> Iterator[Pair]:
     for _, record in selection.read(corpora):
         if not record.fault:
-            for seen, text in zip(sides, (record.source, record.target), strict=True):
-                seen.update({*cleaning.normalize(text, data)})
-    pieces, missing = {*vocabulary.pieces()}, Counter[str]()
-    for is_target, seen in zip((False, True), sides, strict=True):
-        candidates = sorted(c for c in seen if c.isprintable() and c not in pieces)
-        for character, ids in zip(
-            candidates, vocabulary.encode(candidates, is_target), strict=True
-        ):
-            if vocabulary.unknown in ids:
-                missing[character] += seen[character]
-    return missing
+            pair = cleaning.normalize(record.source, data), cleaning.normalize(record.target, data)
+            yield placeholders.mask_pair(*pair) if data.mask_placeholders else pair
+
+
+def _is_text(character: str) -> bool:
+    """Format characters count, since Persian and the scripts of India spell words with joiners."""
+    if character in (" ", "\u2581", _BYTE_ORDER_MARK):
+        return False
+    return character.isprintable() or unicodedata.category(character) == "Cf"

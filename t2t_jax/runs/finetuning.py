@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+from collections.abc import Iterable
 
 import numpy as np
 from etils import epath
@@ -13,18 +14,21 @@ from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import Config, VocabConfig, differences
 from t2t_jax.config.rules import Rule, rule_of
 from t2t_jax.corpus import sources
+from t2t_jax.corpus.reading import Corpus
 from t2t_jax.data import missing_characters
 from t2t_jax.data.imported_vocab import NO_INITIAL_MODEL, ImportedVocabulary, load_vocabulary
+from t2t_jax.data.missing_characters import Losses
 from t2t_jax.data.prepared import Prepared
 from t2t_jax.errors import UserError
-from t2t_jax.model.transformer import TABLES, Variables
+from t2t_jax.model.transformer import Variables
 from t2t_jax.progress import log
+from t2t_jax.runs import new_pieces
 from t2t_jax.runs.history import History
+from t2t_jax.text import languages
 from t2t_jax.translation.loading import checked_vocabulary
 
 _MANY_UNKNOWN = 0.01
 _FEW_SENTENCES = 200
-_NOISE = 0.5  # As a share of the spread of the other pieces' weights.
 
 
 def inherited(config: Config, folder: epath.Path | None = None) -> Config:
@@ -39,7 +43,7 @@ def inherited(config: Config, folder: epath.Path | None = None) -> Config:
             if config.value_of(key):
                 raise UserError(f"{key} is for fine-tuning. Name a model with --init MODEL.")
         return config
-    folder = folder or find_model(config.train.init)
+    is_new, folder = folder is None, folder or find_model(config.train.init)
     parent, own = read_config(folder), {*config.given, *differences(Config(), config)}
     # Text that names no languages is taken to be in the initial model's, if it has just two.
     if config.data.directions == [()] and len(parent.data.directions) == 1:
@@ -55,6 +59,9 @@ def inherited(config: Config, folder: epath.Path | None = None) -> Config:
     }
     if overruled := [key for key in values if key in own]:
         log.warning(f"The initial model decides {', '.join(overruled)}; this config's are ignored.")
+    if is_new and not parent.model.imported_from:  # Older imports name it only beside the weights.
+        origin = storage.read_json(folder / "origin.json")
+        values["model.imported_from"] = origin.get("imported_from", "")
     if kept := config.train.keep_decoder_layers:
         values["model.decoder_layers"] = min(kept, parent.model.decoder_layers)
     vocabulary = load_vocabulary((folder / VOCABULARY).read_bytes())
@@ -80,8 +87,8 @@ def with_vocabulary_file(config: Config) -> Config:
         return config
     path = find_model(config.train.init) / VOCABULARY
     vocabulary = load_vocabulary(path.read_bytes())
-    if isinstance(vocabulary, ImportedVocabulary) and (new := _new_characters(config, vocabulary)):
-        content = vocabulary.with_characters(new).serialized
+    if isinstance(vocabulary, ImportedVocabulary):
+        content = _with_closer_tags(config, _with_characters(config, vocabulary)).serialized
         name = f"{hashlib.sha256(content).hexdigest()[:16]}.model"
         path = storage.locate(storage.local_cache_dir() / "vocabularies" / name)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -89,19 +96,48 @@ def with_vocabulary_file(config: Config) -> Config:
     return config.with_values({"vocab.type": str(path)})
 
 
-def _new_characters(config: Config, vocabulary: ImportedVocabulary) -> list[str]:
-    if not (often := config.train.add_characters):
-        return []
-    counts = missing_characters.count(sources.fetch(config.data).train, vocabulary, config.data)
-    new = sorted(character for character in counts if counts[character] >= often)
+def _with_closer_tags(config: Config, vocabulary: ImportedVocabulary) -> ImportedVocabulary:
+    """Names OPUS-MT's `pob` as the tag of `pt-BR`, where training would otherwise take `por`."""
+    tags, targets = vocabulary.tags, [langs[1] for langs in config.data.directions if langs]
+    best = {code: languages.matches(code, tags) for code in targets}
+    names = {
+        code: tags[own[0]]
+        for code, own in best.items()
+        if len(own) == 1 and own != languages.trained_as(code, tags)
+    }
+    return vocabulary.with_tag_names(names) if names else vocabulary
+
+
+def _with_characters(config: Config, vocabulary: ImportedVocabulary) -> ImportedVocabulary:
+    if not config.train.add_characters:
+        return vocabulary
+    corpora = sources.fetch(config.data).train
+    new = _new_characters(config, corpora, vocabulary)
+    if not (unread := {*new, *vocabulary.copied}):
+        return vocabulary
+    translated = missing_characters.translated(corpora, unread, config.data)
+    return vocabulary.with_characters(new, copied=unread - translated)
+
+
+def _new_characters(
+    config: Config, corpora: list[Corpus], vocabulary: ImportedVocabulary
+) -> list[str]:
+    source, target = missing_characters.losses(corpora, vocabulary, config.data)
+    counts, often = source.missing + target.missing, config.train.add_characters or 0
+    missing = counts.keys() - vocabulary.pieces()
+    new = sorted(character for character in missing if counts[character] >= often)
     if new:
-        log.info(f"Characters added to the vocabulary: {' '.join(new)}")
-    if rare := sorted(counts.keys() - new):
+        log.info(f"Characters added to the vocabulary: {_named(new)}")
+    if rare := missing.difference(new):
         log.info(
             f"Characters left unknown, as fewer than {often:,} sentences hold each "
-            f"(train.add_characters): {' '.join(rare)}"
+            f"(train.add_characters): {_named(rare)}"
         )
     return new
+
+
+def _named(characters: Iterable[str]) -> str:
+    return " ".join(c if c.isprintable() else f"U+{ord(c):04X}" for c in sorted(characters))
 
 
 def require_apart(config: Config, run: RunFolder) -> None:
@@ -115,19 +151,12 @@ def require_apart(config: Config, run: RunFolder) -> None:
         raise UserError(f"--out {run.path} would change the initial model. Choose another folder.")
 
 
-def initial_weights(config: Config) -> Variables:
+def initial_weights(config: Config, data: Prepared) -> Variables:
     saved = read_model(find_model(config.train.init))
-    vocabulary = checked_vocabulary([saved])
-    params, rng = dict(saved.variables["params"]), np.random.default_rng(config.train.seed)
-    if added := config.vocab.size - vocabulary.size:
-        # An added character or tag starts as the unknown piece, which the model has seen in its
-        # place. Noise sets the new pieces apart, as a short run hardly moves an embedding.
-        for name in [name for name in ("embedding", *TABLES, "logit_bias") if name in params]:
-            table = params[name]
-            noise = _NOISE * table.std(axis=0) * rng.standard_normal((added, *table.shape[1:]))
-            rows = table[vocabulary.unknown] + noise
-            params[name] = np.concatenate([table, rows.astype(table.dtype)])
-    variables = {**saved.variables, "params": params}
+    checked_vocabulary([saved])
+    variables = dict(
+        new_pieces.extended(saved.variables, saved.config.model, data, config.train.seed)
+    )
     depth = saved.config.model.decoder_layers
     kept = np.linspace(0, depth - 1, config.model.decoder_layers).round().astype(int)
     for name, tree in variables.items():
@@ -139,9 +168,21 @@ def initial_weights(config: Config) -> Variables:
     return variables
 
 
-def report_unknown_pieces(data: Prepared) -> None:
-    is_unknown = np.isin(np.arange(data.vocabulary.size), data.vocabulary.stand_ins())
-    source, target = (is_unknown[side.tokens].mean() for side in (data.source, data.target))
+def report_unknown_pieces(config: Config, data: Prepared) -> None:
+    """A character that the vocabulary erases counts as an unknown piece."""
+    vocabulary, losses = data.vocabulary, (Losses(), Losses())
+    if isinstance(vocabulary, ImportedVocabulary):
+        losses = missing_characters.losses(
+            sources.fetch(config.data).train, vocabulary, config.data
+        )
+    is_unknown = np.isin(np.arange(vocabulary.size), vocabulary.stand_ins())
+    source, target = (
+        (is_unknown[side.tokens].sum() + lost.erased) / (len(side.tokens) + lost.erased)
+        for side, lost in zip((data.source, data.target), losses, strict=True)
+    )
+    if rewritten := losses[0].rewritten | losses[1].rewritten:
+        changes = ", ".join(f"{_named(old)} as {new}" for old, new in sorted(rewritten.items()))
+        log.info(f"The initial model's vocabulary spells {changes}")
     shares = f"Unknown pieces: {source:.2%} of the source, {target:.2%} of the target"
     if max(source, target) > _MANY_UNKNOWN:
         log.warning(f"{shares}. The initial model's vocabulary suits this text poorly.")

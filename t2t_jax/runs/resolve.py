@@ -100,7 +100,7 @@ def _new_data(config: Config) -> Prepared:
     data = data_for(finetuning.with_vocabulary_file(config))
     log.info(data.summary.describe())
     if config.train.init:
-        finetuning.report_unknown_pieces(data)
+        finetuning.report_unknown_pieces(config, data)
     return data
 
 

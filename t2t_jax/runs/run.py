@@ -91,7 +91,8 @@ def _open(resolved: Resolved, folder: RunFolder) -> dict[str, Any]:
             )
         log.info(f"Resuming from step {step:,}")
     elif config.train.init:
-        restored[WEIGHTS] = finetuning.initial_weights(config)
+        data = prepared.open_prepared(prepared.local_place(resolved.data))
+        restored[WEIGHTS] = finetuning.initial_weights(config, data)
     Checkpoints(folder.path).remove_unfinished()
     folder.start(prepared.local_place(resolved.data))
     folder.write_config(config)

@@ -7,6 +7,7 @@ import unicodedata
 
 import regex
 
+from t2t_jax.data.imported_vocab import copied_characters
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.text.placeholders import MARK, Span
 
@@ -81,7 +82,7 @@ class Alphabet:
 
     @functools.cached_property
     def _known(self) -> set[str]:
-        known = self._in_pieces - {"\u2581"}
+        known = self._in_pieces - {"\u2581", *copied_characters(self._vocabulary)}
         if "<0x41>" in self._vocabulary.pieces():
             # The model has read its languages' rare capitals and marks as bytes, and knows them.
             known |= {c.upper() for c in known} | {*string.ascii_letters, *"0123456789.,:;!?'\"()-"}

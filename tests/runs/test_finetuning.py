@@ -2,6 +2,7 @@ import io
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -81,7 +82,8 @@ def test_it_resumes_exactly_without_the_initial_model(tmp_path, cli, options):
     shutil.rmtree(parent)
     assert cli(*command, "--out", tmp_path / "parts", "--steps=6")[0] == 0
     assert support.curve(tmp_path / "parts") == support.curve(tmp_path / "whole")
-    status, _, error = cli(*command, "--out", tmp_path / "parts", "--init", PARENT)
+    command[command.index(parent)] = PARENT
+    status, _, error = cli(*command, "--out", tmp_path / "parts")
     assert (status, "train.init was" in error) == (2, True)
 
 
@@ -199,10 +201,11 @@ def test_lora_changes_only_projections_resumes_and_leaves_an_ordinary_model(tmp_
 
 
 def test_it_can_keep_fewer_decoder_layers(tmp_path):
-    parent, _ = write_random_model(tmp_path / "parent", decoder_layers=5)
+    parent, vocabulary = write_random_model(tmp_path / "parent", decoder_layers=5)
     config = inherited(
         load_config("finetune", [f"train.init={parent}", "train.keep_decoder_layers=3"])
     )
-    kept, whole = initial_weights(config)["params"], read_model(parent).variables["params"]
+    data = SimpleNamespace(vocabulary=vocabulary)
+    kept, whole = initial_weights(config, data)["params"], read_model(parent).variables["params"]
     assert sorted(kept["decoder"]) == ["layers_0", "layers_1", "layers_2"]
     np.testing.assert_equal(kept["decoder"]["layers_2"], whole["decoder"]["layers_4"])
