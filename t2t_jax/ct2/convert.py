@@ -3,17 +3,21 @@
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
+import scipy.special
 from jaxtyping import Float
 
+from t2t_jax import storage
 from t2t_jax.checkpoint.convertible import NEVER
 from t2t_jax.checkpoint.model_folder import CONFIG, VOCABULARY, SavedModel
 from t2t_jax.checkpoint.shortlist_file import write_shortlist
 from t2t_jax.config import Config, ModelConfig, to_yaml
+from t2t_jax.ct2 import agreement, library
+from t2t_jax.data.imported_vocab import ImportedVocabulary
 from t2t_jax.data.shortlist import Shortlist
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.passes import aligning_layer
-from t2t_jax.errors import require_extra
 from t2t_jax.model.positions import SINUSOIDS
 from t2t_jax.model.transformer import TABLES
 
@@ -21,6 +25,13 @@ NAME = "CTranslate2"
 POSITIONS = 2048  # Twice the longest sentence that the text steps let through.
 CHECKED = {"model.bin", "shared_vocabulary.json", "vmap.txt", VOCABULARY}
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELUTanh", "gelu_exact": "GELU", "swish": "SWISH"}
+_CUT_AROUND_ADDED_TOKENS = """
+def cut(line):  # The odd parts are tokens that were added to the tokenizer.
+    parts = enumerate(re.split({pattern!r}, line))
+    lists = ([part] if i % 2 else source.encode(part, out_type=str) for i, part in parts)
+    return [piece for pieces in lists for piece in pieces]
+
+"""
 
 Params = dict[str, Any]
 
@@ -42,7 +53,41 @@ def write(
     shortlist: Shortlist | None,
 ) -> None:
     """With the settings and the vocabulary, so that our own steps for text can be used too."""
-    specs = require_extra("ctranslate2.specs", "ctranslate2", "Exporting to CTranslate2")
+    if quantization == "float32":
+        _write_model(saved, vocabulary, folder, quantization)
+        _require_agreement(saved, vocabulary, folder)
+    else:  # Rounded weights could hide a small difference, so an exact copy is compared.
+        with storage.scratch() as exact:
+            _write_model(saved, vocabulary, exact, "float32")
+            _require_agreement(saved, vocabulary, exact)
+        _write_model(saved, vocabulary, folder, quantization)
+    for name, content in zip(_files(vocabulary), vocabulary.sentencepiece_models(), strict=True):
+        (folder / name).write_bytes(content)
+    (folder / VOCABULARY).write_bytes(saved.vocabulary)
+    (folder / CONFIG).write_bytes(to_yaml(_without_paths(saved.config)).encode())
+    if shortlist:
+        write_shortlist(folder, shortlist, saved.vocabulary)
+        (folder / "vmap.txt").write_bytes(_vocabulary_map(shortlist, vocabulary.pieces()).encode())
+
+
+def _require_agreement(saved: SavedModel, vocabulary: Vocabulary, folder: Path) -> None:
+    ctranslate2 = library.load("Exporting to CTranslate2")
+    pairs, ours = agreement.trial_pairs(vocabulary), []
+    for (_, target), logits in zip(
+        pairs, agreement.our_logits(saved, vocabulary, pairs), strict=True
+    ):
+        is_banned = np.isin(np.arange(vocabulary.size), vocabulary.never_emitted)
+        log_probs = scipy.special.log_softmax(np.where(is_banned, -np.inf, logits), axis=-1)
+        ours.append(log_probs[range(len(logits)), [*target, vocabulary.eos]])
+    sides = ([[*map(vocabulary.piece, ids)] for ids in side] for side in zip(*pairs, strict=True))
+    results = ctranslate2.Translator(str(folder), compute_type="float32").score_batch(*sides)
+    agreement.require_equal(ours, [np.array(result.log_probs) for result in results], NAME)
+
+
+def _write_model(
+    saved: SavedModel, vocabulary: Vocabulary, folder: Path, quantization: str
+) -> None:
+    specs = library.load("Exporting to CTranslate2").specs
     c, params = saved.config.model, saved.variables["params"]
     options = {
         "pre_norm": c.norm_position == "pre",
@@ -80,15 +125,12 @@ def write(
         vocabulary.eos if c.start_token is None else c.start_token
     ]
     spec.validate()
+    if quantization == "bfloat16":  # The library would need PyTorch to round them.
+        for weight in spec.variables().values():
+            if not weight.is_scalar() and weight.dtype == "float32":
+                weight.array = weight.numpy().astype(ml_dtypes.bfloat16)
     spec.optimize(quantization)
     spec.save(str(folder))
-    for name, content in zip(_files(vocabulary), vocabulary.sentencepiece_models(), strict=True):
-        (folder / name).write_bytes(content)
-    (folder / VOCABULARY).write_bytes(saved.vocabulary)
-    (folder / CONFIG).write_bytes(to_yaml(_without_paths(saved.config)).encode())
-    if shortlist:
-        write_shortlist(folder, shortlist, saved.vocabulary)
-        (folder / "vmap.txt").write_bytes(_vocabulary_map(shortlist, pieces).encode())
 
 
 def _without_paths(config: Config) -> Config:
@@ -119,12 +161,16 @@ def usage(saved: SavedModel, vocabulary: Vocabulary) -> str:
     prefix = [vocabulary.piece(token) for token in vocabulary.prefix]
     tag = [vocabulary.piece(token) for token in vocabulary.start]
     start, rest = (f"target_prefix=[{tag!r}] * len(lines), ", "[1:]") if tag else ("", "")
-    return f"""import ctranslate2
+    imports, define, cut = "", "", "source.encode(line, out_type=str)"
+    if isinstance(vocabulary, ImportedVocabulary) and vocabulary.whole:
+        imports, cut = "import re\n\n", "cut(line)"
+        define = _CUT_AROUND_ADDED_TOKENS.format(pattern=vocabulary.whole_pattern.pattern)
+    return f"""{imports}import ctranslate2
 import sentencepiece
 
 source = sentencepiece.SentencePieceProcessor(f"{{folder}}/{source}")
 target = sentencepiece.SentencePieceProcessor(f"{{folder}}/{target}")
-pieces = [{f"{prefix!r} + " if prefix else ""}source.encode(line, out_type=str) for line in lines]
+{define}pieces = [{f"{prefix!r} + " if prefix else ""}{cut} for line in lines]
 translator = ctranslate2.Translator(folder)
 results = translator.translate_batch(pieces, {start}beam_size={saved.config.decode.beam})
 translations = [target.decode(x.hypotheses[0]{rest}).replace("▁", " ") for x in results]"""

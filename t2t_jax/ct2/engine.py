@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from t2t_jax.config import DecodeConfig
+from t2t_jax.ct2 import library
 from t2t_jax.ct2.convert import POSITIONS
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.batching import USUAL_SIZE, Group
@@ -16,7 +17,7 @@ from t2t_jax.decoding.engine import Ids, Output
 from t2t_jax.decoding.passes import Forced
 from t2t_jax.decoding.running import in_order
 from t2t_jax.decoding.search import length_penalty
-from t2t_jax.errors import UserError, require_extra
+from t2t_jax.errors import UserError
 from t2t_jax.progress import on_pause
 
 _TYPES = {"auto": "default", "float32": "float32", "int8": "int8"}
@@ -46,7 +47,7 @@ class CTranslate2Engine:
     def __init__(
         self, folder: Path, vocabulary: Vocabulary, precision: str, shortlist: bool
     ) -> None:
-        ctranslate2 = require_extra("ctranslate2", "ctranslate2", "--engine ctranslate2")
+        ctranslate2 = library.load("--engine ctranslate2")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         threads = min(_MOST_THREADS_A_BATCH, max(1, (cores or 1) // 2))
         # At least two batches run at once, so a server's short requests pass its long ones.

@@ -10,9 +10,9 @@ from t2t_jax import __version__, storage
 from t2t_jax.checkpoint.convertible import require_convertible
 from t2t_jax.checkpoint.model_folder import CONFIG, VOCABULARY, SavedModel, find_model, read_model
 from t2t_jax.checkpoint.shortlist_file import read_shortlist
-from t2t_jax.ct2 import convert
+from t2t_jax.ct2 import agreement, convert, library
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.errors import UserError, require_extra
+from t2t_jax.errors import UserError
 from t2t_jax.progress import log
 from t2t_jax.storage import PathLike
 
@@ -40,7 +40,7 @@ def converted(
     path: PathLike, precision: str, shortlist: bool, check: Callable[[SavedModel], Vocabulary]
 ) -> Iterator[Path]:
     """A local folder, which lasts until the block ends. `check` vouches for the weights."""
-    version = require_extra("ctranslate2", "ctranslate2", "--engine ctranslate2").__version__
+    version = library.load("--engine ctranslate2").__version__
     folder = settings_folder(path)
     with storage.on_disk(folder) as local:
         # This also refuses a shortlist that is missing or damaged.
@@ -50,7 +50,9 @@ def converted(
             yield local
             return
         quantization = "int8" if precision == "int8" else "float32"
-        digest = hashlib.sha256(f"{__version__} {version} {quantization} {shortlist}".encode())
+        # A conversion is compared with our code once, so an edit of that code needs a new one.
+        code = f"{__version__} {agreement.code_digest()} {version}"
+        digest = hashlib.sha256(f"{code} {quantization} {shortlist}".encode())
         for file in (local / CONFIG, local / VOCABULARY, *sorted(local.glob("*.safetensors"))):
             with open(file, "rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())

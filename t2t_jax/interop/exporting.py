@@ -21,6 +21,11 @@ def export_model(model: PathLike, engine: str, out: PathLike, quantization: str)
         raise UserError("--quantization is for --format ctranslate2 alone.")
     saved = read_model(folder)
     vocabulary = checked_vocabulary([saved])
+    if quantization == "float16" and to_transformers.is_t5(saved.config.model, vocabulary):
+        raise UserError(
+            "The activations of the T5 family can overflow float16, which gives NaN on a GPU. "
+            "Choose --quantization bfloat16, which is as small, or int8."
+        )
     target: Any = to_ctranslate2
     if engine != "ctranslate2":
         target = to_transformers.architecture(saved.config.model, vocabulary)

@@ -10,6 +10,8 @@ from t2t_jax.interop.hub import Repository
 
 WeightPath = tuple[str, ...]  # In Flax's tree of parameters.
 Settings = dict[str, Any]  # A config.json.
+# For the source, target and output tables, the names to try in turn. Tied ones are saved once.
+Tables = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
 
 # Transformers' names for the activations, and ours.
 ACTIVATIONS = {
@@ -32,15 +34,21 @@ class Family(NamedTuple):
     # It also gives the languages. A target that is not known or not chosen is "".
     vocabulary: Callable[[Repository, Settings, Task], tuple[ImportedVocabulary, Langs]]
     weight_name: Callable[[ModelConfig, WeightPath], str]
-    # For the source, target and output tables, the names to try in turn. Tied ones are saved once.
-    tables: tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+    tables: Callable[[Settings], Tables]
     split_length: int  # In pieces. All take 512, but learned to translate from single sentences.
     ties_inputs: bool = False  # Source and target share a table, even if the softmax has its own.
 
 
 def departures(own: ModelConfig, theirs: ModelConfig) -> list[str]:
     """The settings of `own` that did not survive the way to another config and back."""
-    ignored = "dropout", "tie_embeddings", "tie_inputs", "fused_attention", "licence"
+    ignored = (
+        "dropout",
+        "tie_embeddings",
+        "tie_inputs",
+        "fused_attention",
+        "licence",
+        "imported_from",
+    )
     changed = [key for key, value in vars(own).items() if value != getattr(theirs, key)]
     return [key for key in changed if not key.endswith(ignored)]
 

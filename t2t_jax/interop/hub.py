@@ -12,7 +12,7 @@ import safetensors
 import yaml
 from jaxtyping import Float
 
-from t2t_jax.errors import UserError, require_extra
+from t2t_jax.errors import TransientError, UserError, require_extra
 
 Weights = dict[str, Float[np.ndarray, "..."]]
 
@@ -31,24 +31,31 @@ class Repository:
     def find(self, name: str) -> Path | None:
         if self._folder:
             return self._folder / name if (self._folder / name).is_file() else None
-        from huggingface_hub import errors, hf_hub_download  # Slow to import.
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache  # Slow.
 
         try:
             return Path(hf_hub_download(self.source, name))
         except errors.RemoteEntryNotFoundError:
             return None
-        except (OSError, ValueError) as error:
-            if isinstance(error, errors.LocalEntryNotFoundError) and name != "config.json":
-                return None  # Offline, with a cached model that never had this file.
+        except errors.LocalEntryNotFoundError as error:
+            # The cache has a mark, which is no path, for each file that the hub once said it lacks.
+            if not isinstance(try_to_load_from_cache(self.source, name), str | None):
+                return None
+            raise TransientError(
+                f"{self.source} is not a folder, and Hugging Face could not be asked for its "
+                f"{name}: {_first_line(error.__cause__ or error)} Check the network and try "
+                "again, or give a folder that holds the model."
+            ) from None
+        except (OSError, ValueError, errors.HTTPError) as error:
             raise UserError(
-                f"{self.source} is not a folder, and Hugging Face did not give it: "
-                f"{str(error).strip().splitlines()[0]} Check the name and the network; a private "
-                "model needs HF_TOKEN."
+                f"{self.source} is not a folder, and Hugging Face did not give its {name}: "
+                f"{_first_line(error)} Check the name and the network; a private model needs "
+                "HF_TOKEN."
             ) from None
 
     def require(self, name: str) -> Path:
         if not (path := self.find(name)):
-            raise UserError(f"{self.source} has no {name}, or it could not be fetched.")
+            raise UserError(f"{self.source} has no {name}.")
         return path
 
     def json(self, name: str, optional: bool = False) -> dict[str, Any]:
@@ -66,8 +73,9 @@ class Repository:
         """As the model card names it, or empty."""
         from huggingface_hub import metadata_load
 
-        with contextlib.suppress(UserError, ValueError, yaml.YAMLError):
-            card = (path := self.find("README.md")) and metadata_load(path)
+        path = self.find("README.md")
+        with contextlib.suppress(ValueError, yaml.YAMLError):
+            card = path and metadata_load(path)
             named = (card or {}).get("license") or ""
             name = " ".join(map(str, named)) if isinstance(named, list) else str(named)
             return "".join(filter(str.isprintable, name[:100])).lower()
@@ -76,6 +84,8 @@ class Repository:
     def weights(self) -> Weights:
         """In float32, from one file or from shards."""
         for name, read in (("model.safetensors", _safetensors), ("pytorch_model.bin", _pytorch)):
+            if read is _pytorch and not self._folder:  # Before gigabytes are downloaded.
+                _torch(f"{self.source} has no model.safetensors, and reading {name}")
             if self.find(name):
                 shards = [name]
             elif index := self.json(f"{name}.index.json", optional=True):
@@ -83,10 +93,11 @@ class Repository:
             else:
                 continue
             return {k: v for shard in shards for k, v in read(self.require(shard)).items()}
-        raise UserError(
-            f"{self.source} has neither model.safetensors nor pytorch_model.bin, or they could "
-            "not be fetched."
-        )
+        raise UserError(f"{self.source} has neither model.safetensors nor pytorch_model.bin.")
+
+
+def _first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."
 
 
 def _safetensors(path: Path) -> Weights:
@@ -98,14 +109,19 @@ def _safetensors(path: Path) -> Weights:
         raise UserError(f"{path} is damaged or cut off: {error}") from None
 
 
-def _pytorch(path: Path) -> Weights:
-    caution = " (in an environment of its own, since PyTorch replaces JAX's CUDA libraries)"
-    torch = require_extra("torch", "torch", f"Reading {path.name}{caution}")
+def _torch(purpose: str) -> Any:
+    caution = "(in an environment of its own, since PyTorch replaces JAX's CUDA libraries)"
+    torch = require_extra("torch", "torch", f"{purpose} {caution}")
     if torch.__version__ < "2.10":  # PyTorch compares its version as numbers.
         raise UserError(
-            f"A crafted {path.name} can make PyTorch {torch.__version__} run its code. Upgrade to "
+            f"A crafted .bin file can make PyTorch {torch.__version__} run its code. Upgrade to "
             "2.10 or later."
         )
+    return torch
+
+
+def _pytorch(path: Path) -> Weights:
+    torch = _torch(f"Reading {path.name}")
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
         return {name: tensor.float().numpy() for name, tensor in state.items()}

@@ -11,7 +11,8 @@ from t2t_jax.checkpoint.model_folder import SavedModel, write_model
 from t2t_jax.config import Config, DataConfig, DecodeConfig, Langs, ModelConfig, VocabConfig
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
-from t2t_jax.interop.family import Family, Task
+from t2t_jax.interop import trial
+from t2t_jax.interop.family import Family, Settings, Task
 from t2t_jax.interop.hub import Repository, Weights
 from t2t_jax.interop.m2m_100 import M2M_100, NLLB_TAG
 from t2t_jax.interop.marian import MARIAN
@@ -22,10 +23,16 @@ from t2t_jax.storage import PathLike
 from t2t_jax.text import languages
 
 _FAMILIES = {"marian": MARIAN, "t5": T5, "mt5": T5, "m2m_100": M2M_100}
+_HEAD = "lm_head.weight"
 
 
 def import_model(source: str, out: PathLike, task: Task) -> None:
     storage.require_vacant(out)
+    _write(source, out, task)
+    trial.show(out)
+
+
+def _write(source: str, out: PathLike, task: Task) -> None:
     files = Repository(source)
     settings = files.json("config.json")
     if (kind := str(settings.get("model_type"))) not in _FAMILIES:
@@ -34,15 +41,16 @@ def import_model(source: str, out: PathLike, task: Task) -> None:
     try:
         model = family.model_config(settings)
         vocabulary, langs = family.vocabulary(files, settings, task)
-        model = dataclasses.replace(model, licence=_licence(files, vocabulary))
+        licence = _licence(files, vocabulary)
+        model = dataclasses.replace(model, licence=licence, imported_from=files.name)
         weights = files.weights()
     except KeyError as error:
         raise UserError(f"The config or the tokenizer of {source} lacks {error}.") from None
     except (TypeError, AttributeError) as error:
         raise UserError(f"{source} has a config value of the wrong type: {error}") from None
-    model, params = _convert(family, model, vocabulary.size, weights)
+    model, params = _convert(family, settings, model, vocabulary.size, weights)
     config = Config(
-        data=_languages(vocabulary, langs),
+        data=_languages(vocabulary, langs, reads_any=family is T5),
         vocab=VocabConfig(type="inherited", size=vocabulary.size),
         model=model,
         decode=DecodeConfig(split_length=family.split_length),
@@ -53,12 +61,12 @@ def import_model(source: str, out: PathLike, task: Task) -> None:
     log.info(f"Wrote {out}, a {kind} model{usual}{choice}")
 
 
-def _languages(vocabulary: Vocabulary, langs: Langs) -> DataConfig:
+def _languages(vocabulary: Vocabulary, langs: Langs, reads_any: bool) -> DataConfig:
     if not vocabulary.tags or vocabulary.tags_both_sides:
         return DataConfig(langs=langs if all(langs) else ())
     source, target = langs or ("", "")
     source = source or languages.UNKNOWN
-    pairs = tuple((source, code) for code in vocabulary.tags)
+    pairs = tuple((languages.UNKNOWN if reads_any else source, code) for code in vocabulary.tags)
     return DataConfig(langs=(source, target) if target else (), pairs=pairs)
 
 
@@ -81,10 +89,16 @@ def _licence(files: Repository, vocabulary: Vocabulary) -> str:
 
 
 def _convert(
-    family: Family, model: ModelConfig, vocab_size: int, weights: Weights
+    family: Family, settings: Settings, model: ModelConfig, vocab_size: int, weights: Weights
 ) -> tuple[ModelConfig, dict[str, Any]]:
-    # The weights say whether they are tied. Releases of Transformers disagree on the config's key.
-    names = [next((n for n in tries if n in weights), tries[0]) for tries in family.tables]
+    names = [
+        next((n for n in tries if n in weights), tries[0]) for tries in family.tables(settings)
+    ]
+    if _HEAD in weights and not np.array_equal(weights[_HEAD], weights[names[2]]):
+        log.warning(
+            f"config.json ties the output layer to {names[2]}, so the different {_HEAD} is taken "
+            'to be stale. If it is not, set "tie_word_embeddings": false there.'
+        )
     target, output = (
         name == names[0] or np.array_equal(weights.get(name, ()), weights.get(names[0], ()))
         for name in names[1:]

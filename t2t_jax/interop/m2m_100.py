@@ -6,7 +6,7 @@ import re
 from t2t_jax.config import Langs, ModelConfig
 from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering
 from t2t_jax.errors import UserError
-from t2t_jax.interop import marian
+from t2t_jax.interop import added_tokens, marian
 from t2t_jax.interop.family import Family, Settings, Task
 from t2t_jax.interop.hub import Repository
 from t2t_jax.interop.tokenizer_json import sentencepiece_of
@@ -37,6 +37,8 @@ def vocabulary(
     if task.prefix:
         raise UserError("This model takes no --prefix. --langs, --from and --to choose its tags.")
     ids, tags = _ids_and_tags(files)
+    added = added_tokens.read(files, settings["vocab_size"])
+    ids |= {text: entry.token for text, entry in added.items()}
     size, by_id = settings["vocab_size"], {token: piece for piece, token in ids.items()}
     if max(by_id) >= size:
         raise UserError(f"The tokenizer of {files.source} has more pieces than its {size:,} rows.")
@@ -55,7 +57,7 @@ def vocabulary(
     for code, role in zip(task.langs, ("source", "target"), strict=False):
         languages.one_of(code, tags, role)
     pieces = sentencepiece_of(files, PIECES)
-    return ImportedVocabulary.build(pieces, pieces, numbering), task.langs
+    return added_tokens.vocabulary(pieces, pieces, numbering, added), task.langs
 
 
 def _ids_and_tags(files: Repository) -> tuple[dict[str, int], dict[str, int]]:
@@ -72,4 +74,4 @@ def _ids_and_tags(files: Repository) -> tuple[dict[str, int], dict[str, int]]:
     return tokenizer["model"]["vocab"] | added, tags
 
 
-M2M_100 = Family(model_config, vocabulary, marian.weight_name, marian.MARIAN.tables, 128)
+M2M_100 = Family(model_config, vocabulary, marian.weight_name, marian.tables, 128)

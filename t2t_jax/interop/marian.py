@@ -4,7 +4,8 @@ from t2t_jax.config import Langs, ModelConfig
 from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering
 from t2t_jax.data.vocab import TARGET_TAG
 from t2t_jax.errors import UserError
-from t2t_jax.interop.family import Family, Settings, Task, WeightPath, activation
+from t2t_jax.interop import added_tokens
+from t2t_jax.interop.family import Family, Settings, Tables, Task, WeightPath, activation
 from t2t_jax.interop.hub import Repository
 from t2t_jax.text import languages
 
@@ -62,7 +63,8 @@ def vocabulary(
             f"{files.source} numbers the pieces of each language apart (separate_vocabs), and "
             "t2t-jax has one numbering for both."
         )
-    ids = files.json("vocab.json")
+    added = added_tokens.read(files, size)
+    ids = files.json("vocab.json") | {text: entry.token for text, entry in added.items()}
     by_id = {token: piece for piece, token in ids.items()}
     if max(by_id) >= size:
         raise UserError(f"vocab.json of {files.source} has more pieces than the model's {size:,}.")
@@ -79,7 +81,7 @@ def vocabulary(
         tags=tags,
     )
     source, target = (files.require(f"{side}.spm").read_bytes() for side in ("source", "target"))
-    return ImportedVocabulary.build(source, target, numbering), langs
+    return added_tokens.vocabulary(source, target, numbering, added), langs
 
 
 def _text(token: str | dict[str, str]) -> str:
@@ -109,10 +111,16 @@ _SHARED, _SOURCE, _TARGET = (
     f"model.{name}.weight" for name in ("shared", "encoder.embed_tokens", "decoder.embed_tokens")
 )
 _OUTPUT = "lm_head.weight"
-MARIAN = Family(
-    model_config,
-    vocabulary,
-    weight_name,
-    tables=((_SOURCE, _SHARED, _OUTPUT), (_TARGET, _SHARED, _OUTPUT), (_OUTPUT, _TARGET, _SHARED)),
-    split_length=128,
-)
+UNTIED = _SOURCE, _TARGET, _OUTPUT
+
+
+def tables(settings: Settings) -> Tables:
+    """The config decides, since some OPUS-MT models hold a stale copy of a table that is tied."""
+    if not settings.get("tie_word_embeddings", True):
+        return (_SOURCE, _SHARED, _TARGET), (_TARGET, _SHARED, _SOURCE), (_OUTPUT,)
+    if settings.get("share_encoder_decoder_embeddings", True):
+        return ((_SHARED, _SOURCE, _TARGET, _OUTPUT),) * 3
+    return (_SOURCE, _SHARED), (_TARGET, _OUTPUT), (_TARGET, _OUTPUT)
+
+
+MARIAN = Family(model_config, vocabulary, weight_name, tables, split_length=128)

@@ -12,9 +12,15 @@ from t2t_jax import __version__, storage
 from t2t_jax.checkpoint.model_folder import SavedModel
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.progress import log
+from t2t_jax.text.languages import UNKNOWN, standard
 from t2t_jax.translation import directions
 
 _LIBRARIES = {"huggingface": "transformers", "ctranslate2": "ctranslate2"}
+_TEXT_STEPS = (
+    "This export has none of t2t-jax's text steps. The code above does not split sentences, "
+    "protect placeholders, markup or characters that the vocabulary lacks, or check the result."
+)
+_OUR_ENGINE = " `t2t translate` opens this folder with all of them."
 _MARKS = (
     "\nIt was trained with the words X1, X2, … in place of a sentence's placeholders, URLs and "
     "tags, so replace those before translating and put them back afterwards."
@@ -30,16 +36,21 @@ def render(
 ) -> str:
     config, c = saved.config, saved.config.model
     offered, langs = directions.offers(config.data, vocabulary), directions.default(config.data)
-    codes = list(dict.fromkeys(code for offer in offered for side in offer for code in side))
+    named = (code for offer in offered for side in offer for code in side)
+    codes = list(dict.fromkeys(standard(code) for code in named if code != UNKNOWN))
+    base = c.imported_from or saved.imported_from
     header = {"library_name": _LIBRARIES[engine], "pipeline_tag": "translation"}
     header |= {"license": c.licence} if c.licence else {}
+    header |= {"base_model": base} if "/" in base else {}  # A local folder has no name on the hub.
     languages = {"language": codes} if codes else {}
     parameters = sum(leaf.size for leaf in jax.tree.leaves(saved.variables["params"]))
     direction = f": {_text(' to '.join(langs))}" if langs else ""
     tags = ""
     if vocabulary.tags:
         langs = langs or (offered[0].sources[0], offered[0].targets[-1])
-        pieces = " ".join(_text(vocabulary.piece(token)) for token in vocabulary.tags.values())
+        pieces = " ".join(
+            _text(vocabulary.piece(token)) for token in sorted({*vocabulary.tags.values()})
+        )
         tags = f"\nThis is for {_text(' to '.join(langs))}. The tags of its languages are {pieces}."
     spaces = ", with each run of white space as one space" if config.data.fold_spaces else ""
     marks = _MARKS if config.data.mask_placeholders else ""
@@ -50,7 +61,7 @@ def render(
 # Translation model{direction}
 
 A Transformer with {c.encoder_layers} + {c.decoder_layers} layers, d_model {c.d_model} and \
-{parameters:,} parameters, exported by t2t-jax {__version__}. {_origin(saved)}
+{parameters:,} parameters, exported by t2t-jax {__version__}. {_origin(saved, base)}
 
 ## Use
 
@@ -60,18 +71,21 @@ A Transformer with {c.encoder_layers} + {c.decoder_layers} layers, d_model {c.d_
 {usage(saved, vocabulary.directed(langs))}
 ```
 
+{_TEXT_STEPS}{_OUR_ENGINE if engine == "ctranslate2" else ""}
+
 ## Scores
 
 {_scores(saved, folder)}
 """
 
 
-def _origin(saved: SavedModel) -> str:
+def _origin(saved: SavedModel, base: str) -> str:
     if saved.imported_from:
         return f"Its weights, and their licence, are those of {_text(saved.imported_from)}."
     data = _text(saved.config.data.dataset) or "its author's own text"
     verb = "fine-tuned" if saved.config.train.init else "trained"
-    return f"It was {verb} for {max(saved.steps):,} steps on {data}."
+    start = f" Its base model is {_text(base)}, whose licence applies." if base else ""
+    return f"It was {verb} for {max(saved.steps):,} steps on {data}.{start}"
 
 
 def _scores(saved: SavedModel, folder: epath.Path) -> str:

@@ -6,13 +6,15 @@ from t2t_jax.config import ModelConfig
 from t2t_jax.data.imported_vocab import ImportedVocabulary, Numbering
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
-from t2t_jax.interop.family import Family, Settings, Task, WeightPath, activation
+from t2t_jax.interop import added_tokens
+from t2t_jax.interop.family import Family, Settings, Tables, Task, WeightPath, activation
 from t2t_jax.interop.hub import Repository
 from t2t_jax.interop.tokenizer_json import sentencepiece_of
 from t2t_jax.progress import log
 from t2t_jax.text import languages
 
 _SENTINELS = 100  # The masks of pre-training. They follow the pieces, in falling order.
+_TAG = re.compile(r"▁?<2([a-z]{2,3}(?:[_-][A-Za-z\d]+)*)>")  # MADLAD-400's, such as <2zh_Hant>.
 
 
 def weight_name(config: ModelConfig, path: WeightPath) -> str:
@@ -71,19 +73,37 @@ def vocabulary(
     size = settings["vocab_size"]
     if own.size > size:
         raise UserError(f"The tokenizer of {files.source} has more pieces than its {size:,} rows.")
-    pieces = [*own.pieces(), *(f"<extra_id_{i}>" for i in reversed(range(sentinels)))][:size]
-    unused = range(len(pieces), size)
-    task = _with_prefix(settings, task)
+    masks = (f"<extra_id_{i}>" for i in reversed(range(sentinels)))
+    by_id, added = dict(enumerate([*own.pieces(), *masks][:size])), added_tokens.read(files, size)
+    hidden = set(range(own.size, len(by_id))) - {entry.token for entry in added.values()}
+    by_id |= {entry.token: text for text, entry in added.items()}
+    tags = {found[1]: token for token, piece in by_id.items() if (found := _TAG.fullmatch(piece))}
+    if tags and task.prefix is not None:  # A prefix that is no tag is for some other task.
+        tag = _TAG.fullmatch(task.prefix.strip())
+        source = task.langs[0] if task.langs else languages.UNKNOWN
+        task, tags = (Task((source, tag[1]), None), tags) if tag else (task, {})
+    unused = sorted(set(range(size)) - by_id.keys())
     numbering = Numbering(
-        pieces=[*pieces, *(f"<unused_{token}>" for token in unused)],
+        pieces=[by_id.get(token, f"<unused_{token}>") for token in range(size)],
         eos=settings.get("eos_token_id", own.eos),
         unknown=own.unknown,
-        prefix=own.encode([task.prefix or ""])[0],
-        hidden=[own.unknown, *range(own.size, len(pieces))],
-        banned=[settings.get("pad_token_id", 0), *unused, *own.tags.values()],
-        tags=own.tags,
+        prefix=_before_tag(own, min(tags.values())) if tags else [],
+        hidden=[own.unknown, *sorted(hidden)],
+        banned=[settings.get("pad_token_id", 0), *unused, *own.tags.values(), *tags.values()],
+        tags=own.tags | tags,
     )
-    return ImportedVocabulary.build(own.serialized, own.serialized, numbering), task.langs
+    result = added_tokens.vocabulary(own.serialized, own.serialized, numbering, added)
+    if tags:
+        target = [languages.one_of(code, tags, "target") for code in task.langs[1:]]
+        return result, (*task.langs[:1], *target)
+    task = _with_prefix(settings, task)
+    return result.with_prefix_text(task.prefix or ""), task.langs
+
+
+def _before_tag(own: Vocabulary, tag: int) -> list[int]:
+    """The model has learned from text that starts with its tag, which may be cut as `▁ <2de>`."""
+    ids = own.encode([own.piece(tag)])[0] if tag < own.size else [tag]
+    return ids[:-1] if ids[-1] == tag else []
 
 
 def _with_prefix(settings: Settings, task: Task) -> Task:
@@ -112,11 +132,24 @@ def _with_prefix(settings: Settings, task: Task) -> Task:
 
 _SHARED, _OUTPUT = "shared.weight", "lm_head.weight"
 _SOURCE, _TARGET = (f"{stack}.embed_tokens.weight" for stack in ("encoder", "decoder"))
+
+
+def tables(settings: Settings) -> Tables:
+    """Both stacks read one table, under any of three names. MADLAD-400 has only the decoder's.
+
+    Transformers 5 calls every T5 tied, so an `lm_head` that is there is always used.
+    """
+    is_tied = settings.get("tie_word_embeddings", True)
+    last = (_OUTPUT,) if is_tied else ()
+    source, target = (_SOURCE, _SHARED, _TARGET, *last), (_TARGET, _SHARED, _SOURCE, *last)
+    return source, target, (_OUTPUT, _SHARED, _TARGET, _SOURCE) if is_tied else (_OUTPUT,)
+
+
 T5 = Family(
     model_config,
     vocabulary,
     weight_name,
-    tables=((_SOURCE, _SHARED, _OUTPUT), (_TARGET, _SHARED, _OUTPUT), (_OUTPUT, _SHARED, _TARGET)),
+    tables,
     split_length=80,  # t5-small writes at most about 114 pieces, and German is longer than English.
     ties_inputs=True,
 )

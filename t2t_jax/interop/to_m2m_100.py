@@ -8,7 +8,7 @@ from flax import traverse_util
 from t2t_jax.checkpoint.model_folder import SavedModel
 from t2t_jax.config import ModelConfig
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.interop import m2m_100, marian, to_marian, tokenizer_json
+from t2t_jax.interop import added_tokens, m2m_100, marian, to_marian, tokenizer_json
 from t2t_jax.interop.family import Settings, departures
 from t2t_jax.interop.hub import Weights
 from t2t_jax.translation.pipeline import LONGEST_UNSPLIT
@@ -24,7 +24,7 @@ def obstacles(c: ModelConfig) -> list[str]:
 def files(saved: SavedModel, vocabulary: Vocabulary) -> tuple[dict[str, Any], Weights]:
     c, tags, order = (
         saved.config.model,
-        sorted(vocabulary.tags.values()),
+        sorted({*vocabulary.tags.values()}),
         np.arange(vocabulary.size),
     )
     found: dict[str, Any] = {m2m_100.PIECES: vocabulary.sentencepiece_models()[0]}
@@ -43,6 +43,8 @@ def files(saved: SavedModel, vocabulary: Vocabulary) -> tuple[dict[str, Any], We
         tokenizer["tokenizer_class"] = "M2M100Tokenizer"
         early = order[: np.count_nonzero(~is_late)].tolist()
         found["vocab.json"] = {vocabulary.piece(old): new for new, old in enumerate(early)}
+    ids = {vocabulary.piece(old): new for new, old in enumerate(order.tolist())}
+    tokenizer |= added_tokens.entries(vocabulary, ids)
     special = {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": vocabulary.eos}
     special["decoder_start_token_id"] = c.start_token or 0
     found |= {

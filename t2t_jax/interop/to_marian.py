@@ -10,7 +10,7 @@ from t2t_jax.checkpoint.convertible import NEVER
 from t2t_jax.checkpoint.model_folder import SavedModel
 from t2t_jax.config import ModelConfig
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.interop import marian
+from t2t_jax.interop import added_tokens, marian
 from t2t_jax.interop.family import ACTIVATIONS
 from t2t_jax.interop.hub import Weights
 from t2t_jax.model.transformer import TABLES, Transformer, variable_shapes
@@ -57,6 +57,7 @@ def files(saved: SavedModel, vocabulary: Vocabulary) -> tuple[dict[str, Any], We
     sources = {source for source, _ in data.pairs}
     several = (sources.pop() if len(sources) == 1 else "mul", None) if data.pairs else (None, None)
     source_lang, target_lang = directions.default(data) or several
+    ids = {piece: token for token, piece in enumerate(pieces)}
     found: dict[str, Any] = {
         "config.json": block_settings(c, len(pieces)) | special,
         "generation_config.json": {
@@ -65,7 +66,7 @@ def files(saved: SavedModel, vocabulary: Vocabulary) -> tuple[dict[str, Any], We
             "max_length": LONGEST_UNSPLIT // 2,
             "suppress_tokens": sorted({*vocabulary.never_emitted, pad}),
         },
-        "vocab.json": {piece: token for token, piece in enumerate(pieces)},
+        "vocab.json": ids,
         "tokenizer_config.json": {
             "tokenizer_class": "MarianTokenizer",
             "source_lang": source_lang,
@@ -75,6 +76,7 @@ def files(saved: SavedModel, vocabulary: Vocabulary) -> tuple[dict[str, Any], We
             "pad_token": _PAD,
             "model_max_length": LONGEST_UNSPLIT,
             "clean_up_tokenization_spaces": False,
+            **added_tokens.entries(vocabulary, ids),
         },
     }
     found["source.spm"], found["target.spm"] = vocabulary.sentencepiece_models()
@@ -112,7 +114,7 @@ def _weights(saved: SavedModel, vocab_size: int, adds_row: bool) -> Weights:
         saved.config.model, attention_bias=True, feed_forward_bias=True, logit_bias=True
     )
     own = traverse_util.flatten_dict(saved.variables["params"])
-    tables = {table: names[0] for table, names in zip(TABLES, marian.MARIAN.tables, strict=True)}
+    tables = dict(zip(TABLES, marian.UNTIED, strict=True))
     tables["embedding"] = "model.shared.weight"
     weights = {}
     shapes = variable_shapes(Transformer(c, vocab_size))["params"]

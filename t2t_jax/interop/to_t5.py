@@ -6,8 +6,9 @@ from flax import traverse_util
 
 from t2t_jax.checkpoint.model_folder import SavedModel
 from t2t_jax.config import ModelConfig
+from t2t_jax.data.imported_vocab import whole_pieces
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.interop import t5
+from t2t_jax.interop import added_tokens, t5
 from t2t_jax.interop.family import ACTIVATIONS, Settings, departures
 from t2t_jax.interop.hub import Weights
 from t2t_jax.interop.tokenizer_json import Model
@@ -26,7 +27,10 @@ def files(saved: SavedModel, vocabulary: Vocabulary) -> tuple[dict[str, Any], We
     c, pieces = saved.config.model, vocabulary.pieces()
     # Only T5 has its masks of pre-training outside the SentencePiece model, without a space.
     settings = _settings(c, is_multilingual=c.logit_scale == 1 and "<extra_id_0>" not in pieces)
-    special = {"pad_token_id": 0, "eos_token_id": vocabulary.eos}
+    pad = "<pad>" if "<pad>" in pieces else "<s>"  # MADLAD-400 pads with the latter.
+    ids, tags = {piece: token for token, piece in enumerate(pieces)}, {*vocabulary.tags.values()}
+    special = {"pad_token_id": ids.get(pad, 0), "eos_token_id": vocabulary.eos}
+    own = vocabulary.ids_of(_cut_by_sentencepiece(vocabulary))
     special["decoder_start_token_id"] = c.start_token or 0
     found = {
         "config.json": settings | special | {"vocab_size": vocabulary.size},
@@ -39,9 +43,11 @@ def files(saved: SavedModel, vocabulary: Vocabulary) -> tuple[dict[str, Any], We
         "tokenizer_config.json": {
             "tokenizer_class": "T5Tokenizer",
             "extra_ids": 0,
-            "additional_special_tokens": list(map(vocabulary.piece, vocabulary.tags.values())),
+            "additional_special_tokens": [pieces[tag] for tag in sorted(tags) if tag not in own],
+            "pad_token": pad,
             "model_max_length": LONGEST_UNSPLIT,
             "clean_up_tokenization_spaces": False,
+            **added_tokens.entries(vocabulary, ids),
         },
         "spiece.model": _with_all_pieces(vocabulary),
     }
@@ -54,15 +60,22 @@ def files(saved: SavedModel, vocabulary: Vocabulary) -> tuple[dict[str, Any], We
     return found, weights
 
 
+def _cut_by_sentencepiece(vocabulary: Vocabulary) -> list[str]:
+    """The pieces that it never splits. As special tokens they would lose the ▁ before them."""
+    pieces = Model.FromString(vocabulary.sentencepiece_models()[0]).pieces
+    return [x.piece for x in pieces if x.type == Model.SentencePiece.USER_DEFINED]
+
+
 def _with_all_pieces(vocabulary: Vocabulary) -> bytes:
     """One piece for each row, so that added characters and tags keep their ids."""
     serialized = vocabulary.sentencepiece_models()[0]
     model, own = Model.FromString(serialized), Model.FromString(serialized).pieces
     by_text = {piece.piece: piece for piece in own}
     del model.pieces[:]
+    whole, kinds = set(whole_pieces(vocabulary)), Model.SentencePiece
     for text in vocabulary.pieces():
-        control = Model.SentencePiece(piece=text, type=Model.SentencePiece.CONTROL)
-        model.pieces.append(by_text.get(text, control))
+        new = Model.SentencePiece(piece=text, type=kinds.UNUSED if text in whole else kinds.CONTROL)
+        model.pieces.append(by_text.get(text, new))
     return model.SerializeToString()
 
 

@@ -9,21 +9,28 @@ import safetensors.numpy
 
 from t2t_jax.checkpoint.model_folder import SavedModel
 from t2t_jax.config import ModelConfig
+from t2t_jax.ct2 import agreement
 from t2t_jax.data.imported_vocab import ImportedVocabulary
 from t2t_jax.data.vocab import Vocabulary
-from t2t_jax.interop import to_m2m_100, to_marian, to_t5
+from t2t_jax.interop import reference, to_m2m_100, to_marian, to_t5
+from t2t_jax.interop.hub import Weights
 
 
 def architecture(c: ModelConfig, vocabulary: Vocabulary) -> Any:
     """The module that writes this model. It has a `NAME`, `obstacles` and `files`."""
     if vocabulary.tags_both_sides:
         return to_m2m_100
-    is_t5 = isinstance(vocabulary, ImportedVocabulary) and c.positions == "relative"
-    return to_t5 if is_t5 else to_marian
+    return to_t5 if is_t5(c, vocabulary) else to_marian
+
+
+def is_t5(c: ModelConfig, vocabulary: Vocabulary) -> bool:
+    return isinstance(vocabulary, ImportedVocabulary) and c.positions == "relative"
 
 
 def write(saved: SavedModel, vocabulary: Vocabulary, folder: Path) -> None:
-    files, weights = architecture(saved.config.model, vocabulary).files(saved, vocabulary)
+    family = architecture(saved.config.model, vocabulary)
+    files, weights = family.files(saved, vocabulary)
+    _require_agreement(saved, vocabulary, files, weights, family.NAME)
     for name, content in files.items():
         is_json = name.endswith(".json")
         (folder / name).write_bytes(json.dumps(content, indent=2).encode() if is_json else content)
@@ -31,11 +38,30 @@ def write(saved: SavedModel, vocabulary: Vocabulary, folder: Path) -> None:
     (folder / "model.safetensors").write_bytes(safetensors.numpy.save(weights, {"format": "pt"}))
 
 
+def _require_agreement(
+    saved: SavedModel, vocabulary: Vocabulary, files: dict[str, Any], weights: Weights, name: str
+) -> None:
+    """Compares the logits of the pieces in the trial pairs, which an export may number anew."""
+    pairs, numbers = agreement.trial_pairs(vocabulary), files.get("vocab.json", {})
+
+    def exported(ids: list[int]) -> list[int]:
+        return [numbers.get(vocabulary.piece(token), token) for token in (*ids, vocabulary.eos)]
+
+    ours, theirs = [], []
+    for (source, target), own in zip(
+        pairs, agreement.our_logits(saved, vocabulary, pairs), strict=True
+    ):
+        logits = reference.logits(files["config.json"], weights, exported(source), exported(target))
+        ours.append(own[:, [*target, vocabulary.eos]])
+        theirs.append(logits[:, exported(target)])
+    agreement.require_equal(ours, theirs, name)
+
+
 def usage(saved: SavedModel, vocabulary: Vocabulary) -> str:
     """For the direction that `vocabulary` has been given."""
     lines, language, start = "lines", "", ""
     if vocabulary.tags_both_sides:
-        [source] = (code for code, token in vocabulary.tags.items() if token in vocabulary.prefix)
+        source = next(code for code, token in vocabulary.tags.items() if token in vocabulary.prefix)
         language, tag = f", src_lang={source!r}", vocabulary.piece(vocabulary.start[0])
         start = f", forced_bos_token_id=tokenizer.convert_tokens_to_ids({tag!r})"
     elif text := "".join(map(vocabulary.piece, vocabulary.prefix)).replace("\u2581", " ").strip():

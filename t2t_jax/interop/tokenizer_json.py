@@ -6,6 +6,7 @@ from typing import Any
 
 from sentencepiece import sentencepiece_model_pb2
 
+from t2t_jax.data.imported_vocab import whole_pieces
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
 from t2t_jax.interop.hub import Repository
@@ -63,10 +64,11 @@ def for_bpe(vocabulary: Vocabulary) -> dict[str, Any]:
         )
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     unknown = vocabulary.piece(vocabulary.unknown)
+    text = {x for x in whole_pieces(vocabulary) if vocabulary.decode([ids[x]])}
     return {
         "version": "1.0",
         "added_tokens": [
-            {"id": token, "content": piece, "special": True, **flags}
+            {"id": token, "content": piece, "special": piece not in text, **flags}
             for piece, token in ids.items()
             if piece not in scores
         ],

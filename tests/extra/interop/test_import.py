@@ -13,6 +13,7 @@ import transformers
 from t2t_jax import Translator
 from tests import support
 from tests.extra.interop import peers
+from tests.interop import hubs
 
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
 
@@ -67,6 +68,70 @@ def build_marian(folder, news, tags=(), **changes):
 
 def test_t5_small_equals_transformers(t5, news, full):
     check_against_transformers(t5, T5, news, 200 if full else 6, PREFIX)
+
+
+def test_t5_base_equals_transformers_and_exports(tmp_path, cli, news, full):
+    if not full:
+        pytest.skip("only in the full form")
+    name, model = "google-t5/t5-base", tmp_path / "model"
+    status, _, messages = cli("import", name, "--out", model, "--langs", "en", "de")
+    assert (status, "Die Kinder spielen im Garten." in messages) == (0, True), messages
+    check_against_transformers(model, name, news, 20, PREFIX)
+    for engine in ("huggingface", "ctranslate2"):
+        assert cli("export", model, "--format", engine, "--out", tmp_path / engine)[0] == 0
+
+
+@pytest.mark.parametrize("kind", ["t5", "marian"])
+def test_added_tokens_are_cut_and_written_as_in_transformers(tmp_path, cli, news, kind):
+    hf, model = tmp_path / "hf", tmp_path / "model"
+    if kind == "t5":
+        torch.manual_seed(0)
+        shape = {"d_model": 32, "d_kv": 16, "num_heads": 2, "d_ff": 48, "num_layers": 1}
+        theirs = transformers.T5ForConditionalGeneration(
+            transformers.T5Config(**shape, decoder_start_token_id=0, dropout_rate=0)
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
+    else:
+        theirs = build_marian(hf, news, dropout=0)
+        tokenizer = transformers.MarianTokenizer.from_pretrained(hf)
+    assert tokenizer.add_tokens(["Ø", "Æ", "ice cream"]) == 3
+    theirs.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    sources, targets = ["The oil.", "An ice cream, please."], ["Øl ist kalt.", "Ein Æ ice cream"]
+    batch = tokenizer(sources, text_target=targets, padding=True, return_tensors="pt")
+    batch["labels"][batch["labels"] == tokenizer.pad_token_id] = -100
+    optimizer = torch.optim.Adam(theirs.parameters(), 0.02)
+    for _ in range(60):
+        optimizer.zero_grad()
+        theirs(**batch).loss.backward()
+        optimizer.step()
+    for part in (theirs, tokenizer):
+        part.save_pretrained(hf)
+
+    assert cli("import", hf, "--out", model, "--langs", "en", "de", "--prefix", "")[0] == 0
+    ours = peers.our_translations(model, sources)
+    assert ("Ø" in ours[0], "Æ" in ours[1], "ice cream" in ours[1]) == (True, True, True)
+    for engine in ("huggingface", "ctranslate2"):
+        assert cli("export", model, "--format", engine, "--out", tmp_path / engine)[0] == 0
+    for folder in (hf, tmp_path / "huggingface"):
+        assert peers.largest_logit_gap(model, folder, sources, targets) < 1e-3
+        assert peers.their_greedy(folder, sources, 50) == ours
+    greedy = "beam_size=4", "beam_size=1"
+    assert (
+        peers.share_equal(ours, peers.run_model_card(tmp_path / "ctranslate2", sources, greedy))
+        == 1
+    )
+
+
+def test_a_model_like_madlad_equals_transformers(tmp_path, cli, news):
+    untied = {"tie_embeddings": False, "tie_inputs": True, "logit_scale": 1.0}
+    hub, weights = hubs.write_hub(tmp_path / "hub", symbols=["<2de>", "<2fr>"], **untied)
+    weights["decoder.embed_tokens.weight"] = weights.pop("shared.weight")
+    hubs.save_weights(hub, weights)
+    model, export = tmp_path / "model", tmp_path / "export"
+    assert cli("import", hub, "--out", model, "--langs", "en", "fr")[0] == 0
+    assert cli("export", model, "--format", "huggingface", "--out", export)[0] == 0
+    for folder in (hub, export):
+        assert peers.largest_logit_gap(model, folder, ["the dog"], ["der Hund"], "<2fr> ") < 1e-3
 
 
 @pytest.mark.parametrize(
