@@ -12,6 +12,7 @@ from t2t_jax.model.transformer import Transformer
 from t2t_jax.parallel import Layout
 from t2t_jax.parallel.catalog import Hardware
 from t2t_jax.parallel.compiler import bytes_needed, compile_step, is_out_of_memory
+from t2t_jax.parallel.hardware import training_precision
 from t2t_jax.planning import bill
 from t2t_jax.planning.absent import absent_devices, can_compile_for_gpus
 from t2t_jax.planning.roofline import modelled
@@ -85,11 +86,8 @@ def plan_for(config: Config, hardware: Hardware, price: float | None = None) -> 
     # A chip takes as long for a row of padding as for a full one.
     full_batch = estimates.full_batch_tokens(config, chips, accumulate)
     padded = full_batch / (figures["rows"] * figures["row_length"])
-    least = (
-        figures["flops_per_step"]
-        * padded
-        / (chips * hardware.chip.flops_in(config.train.precision))
-    )
+    peak = chips * hardware.chip.flops_in(config.train.precision)
+    least = figures["flops_per_step"] * padded / peak
     model_of_time = (
         modelled(program, hardware.chip, chips) if program and hardware.chip.gpu else None
     )
@@ -129,16 +127,16 @@ def plan_for(config: Config, hardware: Hardware, price: float | None = None) -> 
 
 def _attention(config: Config, hardware: Hardware) -> str:
     """Only a device can time the kernels. Without one, a plan takes the best that compiles."""
-    train, gpu = config.train, hardware.chip.gpu
+    train, gpu, c = config.train, hardware.chip.gpu, config.model
     if config.model.fused_attention:
         return "cudnn"
     if train.attention != "auto" and not train.attention_timed_on:
         return train.attention
     if not (gpu and train.fast_kernels and can_compile_for_gpus() and fused.has_tokamax()):
         return "xla"
-    if gpu.capability < (8, 0) or not fused_kernels("cuda", train.precision, config.model):  # type: ignore[arg-type]
+    if gpu.capability < (8, 0) or not fused_kernels("cuda", training_precision(train.precision), c):
         return "xla"
-    c, [device, *_] = config.model, absent_devices(hardware)
+    device = absent_devices(hardware)[0]
     trial = comparison.fused_trial(
         1, c.heads, estimates.row_length(config), c.key_width, c.value_width
     )
@@ -161,10 +159,9 @@ def _compiled(config: Config, model: Transformer, hardware: Hardware, accumulate
     layout = layout_for(config, absent_devices(hardware))
     log.info(f"Compiling the step for {hardware.name} with train.accumulate={accumulate}")
     required = _WITHOUT_A_GPU if hardware.chip.gpu else {}
+    # Tokamax asks the default device which card to write its kernel for.
     with jax.default_device(layout.devices[0] if config.train.attention == "tokamax" else None):
-        lowered = lower_step(
-            config, model, layout, accumulate
-        )  # Tokamax asks which card it is for.
+        lowered = lower_step(config, model, layout, accumulate)
     try:
         return compile_step(lowered, layout.platform, **required)
     except jax.errors.JaxRuntimeError as error:

@@ -66,7 +66,7 @@ def mean_gradients(
     axes = unstacked(axes, lambda axis, _: axis and axis - 1)
     variables = shards.gather(round_matrices(model, unstacked(variables)), axes)
     weights, axes, scale = variables["params"], axes["params"], loss_scale.of(variables)
-    # Each matrix gets a buffer of its own, so that XLA makes plain products of them.
+    # Without a buffer for each matrix, XLA on a GPU would fuse each product with a stack's slice.
     weights = jax.tree.map(jax.lax.optimization_barrier, weights)
 
     batch_loss = (r_drop if train.r_drop else simcut if train.simcut else loss).batch_loss
@@ -96,9 +96,8 @@ def mean_gradients(
     summed, tokens, stops = jax.lax.psum((summed / scale, tokens, share.wants_stop), AXIS)
     if jax.lax.axis_size(AXIS) > 1:
         gradients = shards.sum_over_devices(round_matrices(model, gradients), axes)
-    mean = jax.tree.map(
-        lambda g: g * (1 / tokens / scale), _as_float32(stacks.filled_from(gradients))
-    )
+    gradients = _as_float32(stacks.filled_from(gradients))
+    mean = jax.tree.map(lambda g: g * (1 / tokens / scale), gradients)
     return mean, Totals(summed, tokens, stops, shards.norm(mean, stack_axes), statistics)
 
 

@@ -7,7 +7,6 @@ from concurrent import futures
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from t2t_jax.model.attention import scaled_dot_product_attention
 from t2t_jax.model.kernels.comparison import TOLERANCE, Function, Trial, difference
@@ -16,10 +15,8 @@ from t2t_jax.parallel.compiler import compile_step, in_background
 from t2t_jax.progress import log
 
 XLA = "xla"  # The plain function, as XLA compiles it.
-_COMPILING_SECONDS, _TIMING_SECONDS = (
-    25.0,
-    1.0,
-)  # The first is for all kernels, the second for each.
+_COMPILING_SECONDS = 22.0  # For all kernels. Comparing and timing them takes a few more.
+_TIMING_SECONDS = 0.5  # For each.
 _CALLS = 10
 
 
@@ -33,19 +30,17 @@ def try_each(
     kernels: Mapping[str, Function], trial: Trial, precision: Precision, platform: str
 ) -> dict[str, Outcome]:
     """They compile side by side, and run in turns. One that is of no use gets a line in the log."""
-    plain, inputs = (
-        scaled_dot_product_attention,
-        jax.tree.map(jax.device_put, trial.inputs(precision)),
-    )
-    wide = [np.asarray(x, np.float32) for x in inputs]
+    deadline = time.monotonic() + _COMPILING_SECONDS
+    inputs = jax.device_put(trial.inputs(precision))
+    wide = [x.astype("float32") for x in inputs]
 
     def compiled(function: Function, inputs: list[Any]) -> Any:
         lowered = jax.jit(functools.partial(trial.results, function, True)).lower(*inputs)
         return compile_step(lowered, platform)
 
-    reference = in_background(compiled, plain, wide)
+    reference = in_background(compiled, scaled_dot_product_attention, wide)
     jobs = {name: in_background(compiled, kernel, inputs) for name, kernel in kernels.items()}
-    futures.wait([reference, *jobs.values()], _COMPILING_SECONDS)
+    futures.wait([reference, *jobs.values()], deadline - time.monotonic())
     exact = functools.cache(lambda: jax.device_get(reference.result(0)(*wide)))
 
     def outcome(job: futures.Future[Any]) -> Outcome:

@@ -74,8 +74,9 @@ def agrees(
 
     def problem() -> str | None:
         # Rounding would hide a small edit, so float32 is always tried.
-        for each in dict.fromkeys(("float32", precision)):
-            error = relative_error(trial, twin, plain, each, gradients)  # type: ignore[arg-type]
+        precisions: list[Precision] = ["float32", precision]
+        for each in dict.fromkeys(precisions):
+            error = relative_error(trial, twin, plain, each, gradients)
             if not error < TOLERANCE[each]:
                 return f"differs from the plain function by {error:.2%}"
         return None
