@@ -1,6 +1,7 @@
 """The decoder (section 3.1): the right half of figure 1, for whole rows or token by token."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -13,7 +14,7 @@ from t2t_jax.data.tokens import Tokens
 from t2t_jax.model.attention import KeysValues, MultiHeadAttention
 from t2t_jax.model.dropout import Dropout, DropoutKeys
 from t2t_jax.model.kernels import Kernels
-from t2t_jax.model.masks import Mask, SelfAttentionMask, as_bias, source_mask
+from t2t_jax.model.masks import Mask, SelfAttentionMask, source_mask
 from t2t_jax.model.norms import Norm
 from t2t_jax.model.positions import AbsolutePositions
 from t2t_jax.model.precision import Precision
@@ -34,6 +35,20 @@ class Cache(NamedTuple):
     past: list[KeysValues]  # Of the tokens so far, for each layer.
     source: list[KeysValues]  # Of the encoder's output, for each layer.
     source_mask: Mask
+
+    def with_room(self, length: int) -> "Cache":
+        """With room for `length` tokens. All rows must have started together, and must fit."""
+        _, beams, room = self.ancestors.shape
+
+        def resized(x: Array, places: int, empty: int = 0) -> Array:
+            margins = [(0, places if axis == 2 else 0, 0) for axis in range(x.ndim)]
+            return jax.lax.pad(x, jnp.array(empty, x.dtype), margins)
+
+        return self._replace(
+            place=self.positions[0, 0],
+            ancestors=resized(self.ancestors, length - room, empty=-1),
+            past=jax.tree.map(lambda x: resized(x, (length - room) * beams), self.past),
+        )
 
 
 class DecoderLayer(nn.Module):
@@ -100,10 +115,27 @@ class Decoder(nn.Module):
         mask = self.self_bias(target.segments)
         to_source = source_mask(target.segments, source.segments)
         context = Context(target.positions, target.segments > 0, keys, mask)
-        x = self.dropout(self.positions(embedded, target.positions), keys).astype(self.precision)
-        for layer in self.layers:
-            x, _ = layer(x, context, layer.source_attention.keys_values(memory), to_source)
-        return self.norm(x, context.real) if self.config.norm_position == "pre" else x
+        return self.stack(embedded, context, self.source_keys_values(memory), to_source)[0]
+
+    def stack(
+        self,
+        embedded: Hidden,
+        context: Context,
+        sources: Iterable[KeysValues],
+        to_source: Mask,
+        cache: Cache | None = None,
+    ) -> tuple[Hidden, list[KeysValues]]:
+        """All layers, and their own keys and values. Training and decoding both go through here."""
+        x = self.dropout(self.positions(embedded, context.positions), context.dropout_keys)
+        x, past = x.astype(self.precision), []
+        for index, (layer, source) in enumerate(zip(self.layers, sources, strict=True)):
+            cached = (cache.past[index], cache.place * x.shape[1]) if cache else ()
+            x, own = layer(x, context, source, to_source, *cached)
+            past.append(own)
+        return self.norm(x, context.real) if self.config.norm_position == "pre" else x, past
+
+    def source_keys_values(self, memory: Hidden) -> Iterator[KeysValues]:
+        return (layer.source_attention.keys_values(memory) for layer in self.layers)
 
     def start(self, memory: Hidden, source: Tokens, beams: int, length: int) -> Cache:
         """An empty cache, with room for `length` tokens in each beam."""
@@ -115,8 +147,8 @@ class Decoder(nn.Module):
             positions=jnp.zeros((rows, 1), jnp.int32),
             ancestors=jnp.full((rows, beams, length), -1, jnp.int32),
             past=[empty] * c.decoder_layers,
-            source=[layer.source_attention.keys_values(memory) for layer in self.layers],
-            source_mask=Mask(as_bias(source.segments[:, None] > 0)),
+            source=list(self.source_keys_values(memory)),
+            source_mask=Mask(source_mask(source.segments[:, :1], source.segments).bias),
         )
 
     def step(
@@ -130,10 +162,6 @@ class Decoder(nn.Module):
         age = (cache.place - jnp.arange(length * beams)[None] // beams) % length
         mask = Mask(self.self_bias.among(visible, offset=-age))
         context = Context(cache.positions, jnp.ones_like(parents, bool), None, mask)
-        x, past = self.positions(embedded, context.positions).astype(self.precision), []
-        for layer, source, own in zip(self.layers, cache.source, cache.past, strict=True):
-            x, own = layer(x, context, source, cache.source_mask, own, cache.place * beams)
-            past.append(own)
-        x = self.norm(x, context.real) if self.config.norm_position == "pre" else x
+        x, past = self.stack(embedded, context, cache.source, cache.source_mask, cache)
         moved = cache._replace(place=(cache.place + 1) % length, positions=cache.positions + 1)
         return x, moved._replace(ancestors=ancestors, past=past)
