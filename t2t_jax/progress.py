@@ -3,8 +3,10 @@
 import contextlib
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from typing import Self, TypeVar
 
@@ -17,10 +19,14 @@ _SECONDS_BETWEEN_LINES = 30
 
 # A server sets this on the thread of a long request, to let others run or to end it by raising.
 on_pause: ContextVar[Callable[[], None] | None] = ContextVar("on_pause", default=None)
+# A thread that works ahead has this event, which is set once nobody waits for its result.
+abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def pause() -> None:
-    """Long work calls this between its steps. It does nothing unless `on_pause` is set."""
+    """Long work calls this between its steps, where it may be held up or ended."""
+    if (event := abandoned.get()) and event.is_set():
+        raise CancelledError
     if hook := on_pause.get():
         hook()
 

@@ -1,6 +1,7 @@
 """Groups sentences into batches of few shapes, since each new shape must be compiled."""
 
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,7 @@ _FEWEST_POOL_ROWS = 16
 _SERVER_ROWS = 1, 8
 # A server has few sentences to sort, and on a CPU each row costs time until the longest has ended.
 _MOST_SERVER_ROWS_ON_CPU = 4
+_SHORTEST_BUCKET = 32
 
 
 class Group(NamedTuple):
@@ -38,26 +40,64 @@ def batch_size(
         hosts.on_first(hardware.device_memory) if layout.several_hosts else hardware.device_memory()
     )
     fitting = _MEMORY_SHARE * memory / sum(bytes_for_a_sentence(m, config) for m in models)
-    return min(_LARGEST_SIZE, _power_of_two(int(fitting) + 1) // 2 or 1)
+    return min(_LARGEST_SIZE, int(fitting // USUAL_SIZE) * USUAL_SIZE or int(fitting) or 1)
 
 
 def groups(lengths: list[int], size: int, layout: Layout, job: Job) -> Iterator[Group]:
-    """Sentences of like length go together, since they finish together."""
+    """For a CPU or a server. Sentences of like length go together, since they finish together."""
     waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
     enough, on_cpu = _power_of_two(-(-len(lengths) // layout.size)), layout.platform == "cpu"
-    shortest = 32 if job == "usual" else 16
+    shortest = _SHORTEST_BUCKET if job == "usual" else 16
     if job == "server":
         size = min(size, _MOST_SERVER_ROWS_ON_CPU) if on_cpu else size
         enough = next((rows for rows in _SERVER_ROWS if rows >= enough), size)
     while waiting:
         length = max(shortest, _power_of_two(lengths[waiting[-1]]))
-        rows = max(1, min(size * _FULL_BATCH_LENGTH // max(length, _FULL_BATCH_LENGTH), enough))
-        if not on_cpu and job != "server":
-            # A large last batch shrinks, or most devices would get nothing but padding.
-            rows = min(rows, max(USUAL_SIZE, _power_of_two(-(-len(waiting) // layout.size))))
-        rows *= layout.size
+        rows = min(_most_rows(size, length), enough) * layout.size
         yield Group(waiting[-rows:], rows, length)
         del waiting[-rows:]
+
+
+class Buckets:
+    """The batches of one program on accelerators, where compiling costs more than padding.
+
+    A bucket holds the lengths up to a power of two. A batch ends at its bucket's edge, so one long
+    line pads no others. A bucket takes an earlier shape unless that would waste too much.
+    """
+
+    def __init__(self, size: int, devices: int) -> None:
+        self._size, self._devices = size, devices
+        self._shapes: list[tuple[int, int]] = []  # Rows on each device, and length.
+        self._lock = threading.Lock()
+
+    def groups(self, lengths: list[int]) -> list[Group]:
+        """The buckets take turns, so that their shapes compile side by side."""
+        order, found = sorted(range(len(lengths)), key=lambda index: -lengths[index]), []
+        for edge, own in itertools.groupby(order, lambda index: _edge(lengths[index])):
+            chosen = list(own)
+            with self._lock:
+                rows, length = self._shape(-(-len(chosen) // self._devices), edge)
+            rows *= self._devices
+            starts = range(0, len(chosen), rows)
+            found.append([Group(chosen[i : i + rows], rows, length) for i in starts])
+        return [group for each in itertools.zip_longest(*found) for group in each if group]
+
+    def _shape(self, count: int, edge: int) -> tuple[int, int]:
+        """For `count` sentences on each device. The same question always gets the same answer."""
+        most = _most_rows(self._size, edge)
+        even = -(-count // -(-count // most))  # So that the last batch is not mostly padding.
+        best = min(most, max(USUAL_SIZE, -(-even // 8) * 8)), edge
+
+        def work(rows: int, length: int) -> int:
+            return -(-count // rows) * rows * length
+
+        # Few rows leave a device idle, so a shape may not need many more batches either.
+        for rows, length in self._shapes:
+            is_cheap = work(rows, length) <= work(*best) + self._size * _FULL_BATCH_LENGTH
+            if length >= edge and is_cheap and count / rows <= 2 * -(-count // best[0]):
+                return rows, length
+        self._shapes.append(best)
+        return best
 
 
 def pools(lengths: list[int], config: DecodeConfig, fewest: float = 0) -> list[Group]:
@@ -75,11 +115,11 @@ def pools(lengths: list[int], config: DecodeConfig, fewest: float = 0) -> list[G
             joined.append((length, chosen))
     found = []
     for length, chosen in joined:
-        rows = size * _FULL_BATCH_LENGTH // max(length, _FULL_BATCH_LENGTH)
+        rows = _most_rows(size, length)
         # While the last sentences finish, the other rows are idle, so each row should get several.
         # But with too few rows, a step spends its time on reading the weights.
         rows = min(rows, max(_FEWEST_POOL_ROWS, _power_of_two(len(chosen) // 4 + 1)), len(chosen))
-        found.append(Group(chosen, max(1, rows), length))
+        found.append(Group(chosen, rows, length))
     return sorted(found, key=lambda pool: -len(pool.chosen) * pool.length)
 
 
@@ -115,6 +155,14 @@ def bytes_for_a_sentence(model: Transformer, config: DecodeConfig) -> int:
     logits, scores = config.beam * model.vocab_size, config.beam * c.heads * slots
     # A step may hold the cache twice, and several float32 arrays of logits and of scores.
     return np.dtype(model.precision).itemsize * (2 * cache + encoder) + 16 * (logits + scores)
+
+
+def _most_rows(size: int, length: int) -> int:
+    return max(1, size * _FULL_BATCH_LENGTH // max(length, _FULL_BATCH_LENGTH))
+
+
+def _edge(length: int) -> int:
+    return max(_SHORTEST_BUCKET, _power_of_two(length))
 
 
 def _power_of_two(n: int) -> int:

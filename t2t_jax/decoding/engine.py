@@ -1,8 +1,10 @@
 """Token ids in, token ids out: compiles the passes, and feeds them with batches."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -15,13 +17,14 @@ from t2t_jax.data.batches import one_per_row
 from t2t_jax.data.shortlist import Shortlist
 from t2t_jax.data.store import Sentences
 from t2t_jax.data.tokens import Tokens
-from t2t_jax.decoding import batching
+from t2t_jax.decoding import batching, stages
 from t2t_jax.decoding.batching import Group
 from t2t_jax.decoding.constrained import Term, Terms, slots_for
 from t2t_jax.decoding.passes import Forced, Searcher, SearchInput, Special, force_rows
+from t2t_jax.decoding.program import Program
 from t2t_jax.decoding.refill import Refilling
 from t2t_jax.decoding.running import in_order
-from t2t_jax.decoding.search import Hypotheses
+from t2t_jax.decoding.search import Hypotheses, Loop, while_any
 from t2t_jax.model.transformer import Transformer, Variables
 from t2t_jax.parallel import Layout, hardware, hosts
 from t2t_jax.progress import on_pause
@@ -32,6 +35,8 @@ Ids = Sequence[int]
 _LARGE_JOB = 2e10
 # Above this many beams × parameters, one sentence takes a CPU a good part of a second.
 _SLOW_SENTENCE = 5e7
+# A block of input holds this many full batches, so that its few part-filled ones matter little.
+_BATCHES_IN_A_BLOCK = 16
 
 
 class Output(NamedTuple):
@@ -49,13 +54,18 @@ class Engine:
         special: Special,
         layout: Layout,
         shortlist: Shortlist | None = None,
+        fast: bool = True,
     ) -> None:
+        """Unless `fast`, every search runs the plain loop."""
         self.models, self.variables = tuple(models), list(variables)
         self._special, self._layout, self._shortlist = special, layout, shortlist
         self._programs: dict[Any, Any] = {}
+        self._buckets: dict[Any, batching.Buckets] = {}
+        self._fast = fast
         self._job: batching.Job = "usual"
         # Two batches at once fill the gaps in each other. Several hosts must keep to one order.
         self._at_once = 1 if hosts.are_several() else 2
+        self._turns = threading.Semaphore(self._at_once)
 
     def with_variables(self, variables: Sequence[Variables]) -> Self:
         """An engine with other weights, which shares this one's compiled programs."""
@@ -83,10 +93,10 @@ class Engine:
         is_plain = prefixes is None and seeds is None
         is_free = is_plain and terms is None
         is_one_cpu = self._layout.platform == "cpu" and self._layout.size == 1
-        searcher, eos = self._searcher(config, keep), self._special.eos
+        searcher, eos = self._searcher(config, keep, is_plain), self._special.eos
         # The end of a long input keeps to the programs that its start has paid for.
         enough = _LARGE_JOB / 4 if (searcher, Refilling) in self._programs else _LARGE_JOB
-        is_large = is_plain and is_one_cpu and self._job == "usual" and work > enough
+        is_large = is_plain and is_one_cpu and self._fast and self._job == "usual" and work > enough
 
         def rows_of(group: Group, pieces: Int[np.ndarray, " width"] | None) -> SearchInput:
             rows = self._rows(sources, group, avoid, first, pieces)
@@ -123,8 +133,9 @@ class Engine:
         size = batching.batch_size(self.models, config, self._layout, self._job)
         if on_pause.get() and hardware.on_cpu() and work > _SLOW_SENTENCE * len(sources):
             size = 1  # A batch cannot be interrupted, and a fuller one would take seconds.
-        groups = batching.groups(lengths, size, self._layout, self._job)
-        return in_order(run, list(groups), "Translating", self._at_once)
+        kind = searcher, *(x is None for x in (prefixes, seeds, terms, first))
+        groups = self._groups(kind, lengths, size, self._job)
+        return in_order(run, groups, "Translating", self._threads)
 
     def force(
         self, pairs: Sequence[tuple[Ids, Ids]], size: int | None, with_maps: bool = False
@@ -145,8 +156,15 @@ class Engine:
                 yield index, Forced(found.log_probs[row, :n], found.alignment[row, :n, :m], maps)
 
         lengths = [1 + max(map(len, pair)) for pair in pairs]
-        groups = batching.groups(lengths, size or batching.USUAL_SIZE, self._layout, "usual")
-        return in_order(run, list(groups), "Scoring", self._at_once)
+        groups = self._groups(with_maps, lengths, size or batching.USUAL_SIZE, "usual")
+        return in_order(run, groups, "Scoring", self._threads)
+
+    def block_size(self, config: DecodeConfig) -> int:
+        """How many sentences keep all accelerators busy for a while. On a CPU it is 0."""
+        if not self._in_buckets:
+            return 0
+        size = batching.batch_size(self.models, config, self._layout, self._job)
+        return _BATCHES_IN_A_BLOCK * size * self._layout.size
 
     def compile_all(
         self, longest: int, config: DecodeConfig, first: int | None, with_terms: bool = False
@@ -164,13 +182,32 @@ class Engine:
             )
             self._call(self._program(searcher, searcher.decode), empty)
 
-    def _searcher(self, config: DecodeConfig, keep: int) -> Searcher:
+    def _searcher(self, config: DecodeConfig, keep: int, is_plain: bool = False) -> Searcher:
         config = dataclasses.replace(config, seed=0)  # Another seed is no reason to compile.
-        return Searcher(self.models, self._special, config, keep)
+        loop: Loop = while_any
+        if self._in_buckets and self._fast:
+            loop = stages.with_busy_rows if is_plain else stages.with_all_rows
+        return Searcher(self.models, self._special, config, keep, loop)
 
-    def _program(self, key: Any, function: Callable[[Any, Any], Any]) -> Any:
+    @property
+    def _in_buckets(self) -> bool:
+        return self._layout.platform != "cpu" and self._job == "usual"
+
+    @property
+    def _threads(self) -> int:
+        """While accelerators take turns with some batches, others are laid out or compiled."""
+        return 2 * self._at_once if self._in_buckets and self._at_once > 1 else self._at_once
+
+    def _groups(self, kind: Any, lengths: list[int], size: int, job: batching.Job) -> list[Group]:
+        """Calls of one `kind` run the same program, and so can share its shapes."""
+        if not self._in_buckets:
+            return list(batching.groups(lengths, size, self._layout, job))
+        buckets = self._buckets.setdefault((kind, size), batching.Buckets(size, self._layout.size))
+        return buckets.groups(lengths)
+
+    def _program(self, key: Any, function: Callable[[Any, Any], Any]) -> Program:
         if key not in self._programs:
-            self._programs[key] = self._layout.map_rows(function)
+            self._programs.setdefault(key, Program(function, self._layout))
         return self._programs[key]
 
     def _pieces(self, sources: Sequence[Ids], group: Group) -> Int[np.ndarray, " width"] | None:
@@ -179,7 +216,7 @@ class Engine:
             return None
         allowed = self._shortlist.allowed(sources[index] for index in group.chosen)
         width = int(allowed.sum())
-        if self._job == "server":  # It has compiled one width for each shape.
+        if self._job == "server" or self._in_buckets:  # They compile one width for each shape.
             width = self._shortlist.most_allowed(group.rows * group.length)
         chosen = np.argsort(~allowed, kind="stable")[: batching.round_up(width)]
         return np.sort(chosen).astype(np.int32)
@@ -206,9 +243,12 @@ class Engine:
         chosen = Sentences.of([sentences[i] for i in group.chosen], self._special.eos)
         return one_per_row(chosen, group.rows, group.length)
 
-    def _call(self, program: Callable[..., Any], rows: Any) -> Any:
+    def _call(self, program: Program, rows: Any) -> Any:
         own = jax.tree.map(lambda x: x[self._layout.own_rows(len(x)).ravel()], rows)
-        return jax.tree.map(np.asarray, program(self.variables, self._layout.place_rows(own)))
+        arguments = self.variables, self._layout.place_rows(own)
+        compiled = program.compiled(*arguments)
+        with self._turns if self._in_buckets else contextlib.nullcontext():
+            return jax.tree.map(np.asarray, compiled(*arguments))
 
 
 def _outputs(found: Hypotheses, eos: int) -> list[list[Output]]:

@@ -15,15 +15,18 @@ from t2t_jax.config import DecodeConfig
 from t2t_jax.data.tokens import AnyArray, Tokens
 from t2t_jax.decoding import edits
 from t2t_jax.decoding.constrained import Terms, constrain
+from t2t_jax.decoding.log_sum_exp import log_sum_exp
 from t2t_jax.decoding.search import (
     Hypotheses,
     LogProbs,
+    Loop,
     Search,
     State,
     Step,
     penalty,
     search,
     start,
+    while_any,
 )
 from t2t_jax.model.transformer import OutputLayer, Transformer, Variables, round_matrices
 
@@ -73,19 +76,27 @@ class Searcher(NamedTuple):
     special: Special
     config: DecodeConfig
     keep: int
+    loop: Loop = while_any
 
     def decode(self, variables: Sequence[Variables], rows: SearchInput) -> Hypotheses:
         """The `keep` best and their runners-up, or a sample."""
         rounded = [round_matrices(*each) for each in zip(self.models, variables, strict=True)]
         pieces = None if rows.pieces is None else jnp.asarray(rows.pieces[0])
         weights = Weights(rounded, self.output_layers(rounded, pieces), pieces)
-        s, (step, _, how) = self.start(weights, rows), self.arguments(weights, rows, [])
-        return as_pieces(weights, search(step, s.cache, s.limits, how))
+        return self.search(weights, rows, self.start(weights, rows))
+
+    def search(self, weights: Weights, rows: SearchInput, started: State) -> Hypotheses:
+        """Searches from the encoded sources, and turns a shortlist's tokens back into pieces."""
+        step, _, how = self.arguments(weights, rows, [])
+        found = search(step, started.cache, started.limits, how, self.loop)
+        if weights.pieces is None:
+            return found
+        return found._replace(tokens=weights.pieces[found.tokens])
 
     def arguments(
         self, weights: Weights, rows: SearchInput, cache: list[Any]
     ) -> tuple[Step, list[Any], Search]:
-        """Those of `search`. Terms change the step, and add to the cache."""
+        """The step, cache and settings of `search`. Terms change the step and add to the cache."""
         plain = self._step(weights), cache, self._how(weights, rows)
         if rows.terms is None:
             return plain
@@ -160,10 +171,6 @@ class Searcher(NamedTuple):
         return Search(beam, config.alpha, room, eos, edit, self.keep, draw, None, config.patience)
 
 
-def as_pieces(weights: Weights, found: Hypotheses) -> Hypotheses:
-    return found if weights.pieces is None else found._replace(tokens=weights.pieces[found.tokens])
-
-
 def force_rows(
     models: Sequence[Transformer],
     with_maps: bool,
@@ -174,7 +181,7 @@ def force_rows(
     log_probs, seen = [], []
     for model, own in zip(models, variables, strict=True):
         logits, state = model.apply(own, *rows, mutable="intermediates")
-        chosen = jnp.take_along_axis(jax.nn.log_softmax(logits), rows[1].ids[..., None], axis=-1)
+        chosen = jnp.take_along_axis(_log_softmax(logits), rows[1].ids[..., None], axis=-1)
         log_probs.append(chosen[..., 0])
         seen.append(state["intermediates"])
 
@@ -201,9 +208,7 @@ def aligning_layer(depth: int) -> int:
 def _log_softmax(logits: LogProbs) -> LogProbs:
     """A CPU makes the logits at half the speed if XLA fuses their maximum into the product."""
     logits = jax.lax.optimization_barrier(logits)
-    top = logits.max(axis=-1, keepdims=True)
-    total = jnp.exp(logits - top).sum(axis=-1, keepdims=True)
-    return logits - jax.lax.optimization_barrier(top + jnp.log(total))
+    return logits - jax.lax.optimization_barrier(log_sum_exp(logits))
 
 
 def _mean(log_probs: list[Float[Array, "*n"]]) -> Float[Array, "*n"]:

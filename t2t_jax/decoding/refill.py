@@ -1,4 +1,4 @@
-"""A fast twin of `search` for large jobs on a CPU: a finished row goes to the next sentence.
+"""A fast twin of `while_any` for large jobs on a CPU: a finished row goes to the next sentence.
 
 In a plain batch every row waits for the last, and a CPU pays for each. Here the same loop runs
 until a few rows have finished. Then the host takes their results and puts new sentences there.
@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from t2t_jax.decoding.passes import Searcher, SearchInput, Weights, as_pieces
-from t2t_jax.decoding.search import Hypotheses, State, can_improve, extend
+from t2t_jax.decoding.passes import Searcher, SearchInput, Weights
+from t2t_jax.decoding.search import Extend, GoesOn, Hypotheses, State
 from t2t_jax.model.transformer import Variables, round_matrices
 
 _FREE = -1
@@ -75,10 +75,15 @@ def _advance(
     most_busy: Int[Array, ""],
 ) -> tuple[State, Bool[Array, " rows"], Hypotheses]:
     """Puts the `fresh` rows at `places`, and searches until at most `most_busy` rows go on."""
-    step, _, how = searcher.arguments(weights, portion, [])
-    s = jax.lax.while_loop(
-        lambda s: can_improve(how, s).sum() > most_busy,
-        functools.partial(extend, step, how),
-        jax.tree.map(lambda old, new: old.at[places].set(new) if old.ndim else old, s, fresh),
-    )
-    return s, can_improve(how, s), as_pieces(weights, s.finished)
+    busy = None
+
+    def loop(goes_on: GoesOn, extend: Extend, fresh: State) -> State:
+        nonlocal s, busy
+        s = jax.tree.map(lambda old, new: old.at[places].set(new) if old.ndim else old, s, fresh)
+        s = jax.lax.while_loop(lambda s: goes_on(s).sum() > most_busy, extend, s)
+        busy = goes_on(s)
+        return s
+
+    found = searcher._replace(loop=loop).search(weights, portion, fresh)
+    assert busy is not None
+    return s, busy, found

@@ -33,7 +33,8 @@ def in_order(
     threads = ThreadPoolExecutor(at_once)
     try:
         with Progress(label, len(results), "sentences") as progress:
-            list(threads.map(collect, groups) if len(groups) > 1 else map(collect, groups))
+            for _ in threads.map(collect, groups) if len(groups) > 1 else map(collect, groups):
+                pause()
     finally:
         abandoned.set()
         threads.shutdown(cancel_futures=True)

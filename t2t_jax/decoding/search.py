@@ -49,6 +49,15 @@ class State(NamedTuple):
     ended: Int[Array, " rows"]  # How many outputs ended while they were among the `beam` best.
 
 
+GoesOn, Extend = Callable[[State], Bool[Array, " rows"]], Callable[[State], State]
+Loop = Callable[[GoesOn, Extend, State], State]
+
+
+def while_any(goes_on: GoesOn, extend: Extend, s: State) -> State:
+    """The plain loop. Its fast twins replace nothing else, so they run any edit of this search."""
+    return jax.lax.while_loop(lambda s: goes_on(s).any(), extend, s)
+
+
 def length_penalty(length: Int[Array, "*n"], alpha: float) -> Float[Array, "*n"]:
     """Divisor that keeps beam search from preferring short output (Wu et al., 2016)."""
     return ((5.0 + length) / 6.0) ** alpha
@@ -59,10 +68,12 @@ def penalty(is_banned: Bool[Array, "*n"]) -> Float[Array, "*n"]:
     return jax.lax.optimization_barrier(jnp.where(is_banned, -jnp.inf, 0.0))
 
 
-def search(step: Step, cache: Any, limits: Int[Array, " rows"], how: Search) -> Hypotheses:
+def search(
+    step: Step, cache: Any, limits: Int[Array, " rows"], how: Search, loop: Loop = while_any
+) -> Hypotheses:
     """The best outputs of at most `limits` tokens, the end token included. 0 skips a row."""
-    return jax.lax.while_loop(
-        lambda s: can_improve(how, s).any(),
+    return loop(
+        functools.partial(can_improve, how),
         functools.partial(extend, step, how),
         start(cache, limits, how),
     ).finished

@@ -22,7 +22,7 @@ from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.decoding.engine import Engine
 from t2t_jax.decoding.passes import Special
 from t2t_jax.errors import UserError
-from t2t_jax.model.kernels import kernels_for
+from t2t_jax.model.kernels import PLAIN, kernels_for
 from t2t_jax.model.transformer import Transformer, variable_shapes
 from t2t_jax.parallel import Layout, hardware, hosts
 from t2t_jax.storage import PathLike
@@ -66,10 +66,12 @@ def engine_for(
 ) -> Engine:
     """It has no weights yet. The first config decides the precision."""
     precision = hardware.decoding_precision(configs[0].decode.precision)
-    kernels = kernels_for(layout.platform, precision, configs[0].model)
-    models = [Transformer(c.model, vocabulary.size, precision, kernels=kernels) for c in configs]
+    fast, models = all(config.train.fast_kernels for config in configs), []
+    for config in configs:
+        kernels = kernels_for(layout.platform, precision, config.model) if fast else PLAIN
+        models.append(Transformer(config.model, vocabulary.size, precision, kernels=kernels))
     special = Special(vocabulary.eos, tuple(vocabulary.never_emitted), vocabulary.word_edges)
-    return Engine(models, [], special, layout, shortlist)
+    return Engine(models, [], special, layout, shortlist, fast)
 
 
 def load(paths: Sequence[PathLike], engine: str | None, shortlist: bool, **decode: Any) -> Loaded:
@@ -89,6 +91,7 @@ def load(paths: Sequence[PathLike], engine: str | None, shortlist: bool, **decod
 def in_jax(
     saved: Sequence[SavedModel], layout: Layout, shortlist: Shortlist | None, **decode: Any
 ) -> Loaded:
+    hardware.require_usable_accelerator()
     vocabulary = checked_vocabulary(saved)
     configs = [with_decoding(member.config, **decode) for member in saved]
     engine = engine_for(configs, vocabulary, layout, shortlist)

@@ -1,0 +1,89 @@
+"""The accelerators' way to search, run on a CPU, against the plain batch."""
+
+import jax
+import numpy as np
+import pytest
+
+from t2t_jax.config import DecodeConfig
+from t2t_jax.decoding import engine, log_sum_exp, passes, search, stages
+from t2t_jax.parallel import compiler
+from tests.decoding.test_refill import SHORTLIST, SOURCES, engine_of
+
+CONFIG = {"alpha": 1.5, "extra_length": 20, "batch_size": 16}
+PREFIXES = [ids[:3] for ids in SOURCES]
+SEEDS = np.arange(2 * len(SOURCES), dtype=np.uint32).reshape(-1, 2)
+
+
+@pytest.fixture(autouse=True)
+def _all_stages(monkeypatch):
+    monkeypatch.setattr(stages, "_FEWEST_SLOTS", 0)
+
+
+def accelerated(**options):
+    own = engine_of(**options)
+    own._layout.platform = "cuda"
+    return own
+
+
+def near(expected):
+    return [[(x.ids, pytest.approx(x.score, abs=1e-4)) for x in row] for row in expected]
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "inputs"),
+    [
+        ({"positions": "relative", "attention_window": 5}, {"beam": 3, "no_repeat": 2}, {}),
+        ({"positions": "rotary", "shortlist": SHORTLIST, "members": 2}, {"beam": 1}, {}),
+        ({}, {"beam": 2}, {"terms": [[[[max(8, ids[0])]]] for ids in SOURCES]}),
+        ({}, {"temperature": 2}, {"prefixes": PREFIXES, "seeds": SEEDS}),
+    ],
+)
+def test_stages_change_no_output(model, settings, inputs):
+    config = DecodeConfig(**CONFIG, **settings)
+    expected = engine_of(**model).decode(SOURCES, config, **inputs)
+    assert accelerated(**model).decode(SOURCES, config, **inputs) == near(expected)
+    # Some outputs end early, and some only in the last stage.
+    lengths, plan = [len(best.ids) for best, *_ in expected], stages.plan(16, config.beam, 52)
+    assert plan == [(16, 8), (16, 16), (8, 24), (2, 52)]
+    assert min(lengths) < 24 < max(lengths)
+
+
+def test_a_small_batch_has_one_stage(monkeypatch):
+    monkeypatch.undo()
+    assert stages.plan(32, 4, 82) == [(32, 82)]
+    assert stages.plan(408, 4, 82) == [(408, 16), (408, 32), (204, 48), (51, 82)]
+
+
+def test_each_shape_compiles_once_with_our_options(monkeypatch):
+    seen, compile_ = [], jax.stages.Lowered.compile
+    monkeypatch.setattr(stages, "_FEWEST_SLOTS", np.inf)
+    monkeypatch.setattr(
+        jax.stages.Lowered, "compile", lambda x, options: seen.append(options) or compile_(x)
+    )
+    own, config = accelerated(), DecodeConfig(beam=1, extra_length=2, batch_size=4)
+    for sources in (SOURCES, SOURCES[:5], SOURCES[:1]):
+        own.decode(sources, config)
+        own.force([(ids, ids) for ids in sources], 4)
+    assert len(seen) == 2
+    assert all(x.items() >= compiler.options_for("cuda").items() for x in seen)
+
+
+@pytest.mark.parametrize("twin", ["stages", "refilling"])
+def test_an_edit_of_the_plain_search_reaches_its_twins(twin, monkeypatch):
+    def edited(step, cache, limits, *others):
+        found = search.search(step, cache, limits.clip(max=3), *others)
+        return found._replace(scores=found.scores + 100)
+
+    monkeypatch.setattr(passes, "search", edited)
+    monkeypatch.setattr(engine, "_LARGE_JOB", 0)
+    own = accelerated() if twin == "stages" else engine_of()
+    found = [best for best, *_ in own.decode(SOURCES, DecodeConfig(beam=1, **CONFIG))]
+    assert max(len(best.ids) for best in found) == 2
+    assert min(best.score for best in found) > 50
+
+
+@pytest.mark.parametrize("twin", [log_sum_exp.in_one_pass, log_sum_exp.in_two_passes])
+def test_log_sum_exp_equals_the_librarys(twin):
+    x = np.random.default_rng(0).normal(0, 40, (3, 2, 300)).astype(np.float32)
+    x[0, :, :290] = x[1, 0, 1:] = -np.inf  # A shortlist bans most pieces.
+    np.testing.assert_allclose(twin(x), jax.nn.logsumexp(x, axis=-1, keepdims=True), rtol=1e-6)
