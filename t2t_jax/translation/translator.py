@@ -95,7 +95,7 @@ class Translator:
             return self
         usual = directions.default(self.config.data)
         langs = directions.choose(self._offers, usual, from_, to)
-        if not self._vocabulary.tags:
+        if not self._vocabulary.tags and langs == usual:
             return self
         if self._glossary is not None or self._memory is not None:
             if langs == directions.choose(self._offers, usual, None, None):
@@ -211,6 +211,13 @@ class Translator:
     def uses_jax(self) -> bool:
         """Only that engine shows its weights and its attention."""
         return isinstance(self._engine, Engine)
+
+    @property
+    def block_size(self) -> int:
+        """So many lines in a call keep all accelerators busy. On a CPU it is 0."""
+        if not isinstance(self._engine, Engine):
+            return 0
+        return self._engine.block_size(self.config.decode)
 
     @property
     def _runner(self) -> Runner:

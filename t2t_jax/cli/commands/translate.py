@@ -4,19 +4,20 @@ import argparse
 import itertools
 import json
 import math
+import select
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any, BinaryIO
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, BinaryIO, NamedTuple
 
 from t2t_jax import storage
 from t2t_jax.cli import process
 from t2t_jax.cli.options import (
-    corpus_from,
     decoding_options,
     directed,
     loading_options,
     lookups_from,
+    pairs_from,
 )
 from t2t_jax.documents.files import format_of
 from t2t_jax.errors import UserError
@@ -24,12 +25,21 @@ from t2t_jax.parallel import hardware
 from t2t_jax.progress import log
 from t2t_jax.text.files import open_bytes
 from t2t_jax.text.layout import Fences
-from t2t_jax.text.lines import line_blocks, read_lines
+from t2t_jax.text.lines import BLOCK_BYTES, line_blocks, read_lines
+from t2t_jax.translation.blocks import each_block
 from t2t_jax.translation.hypothesis import Hypothesis
 from t2t_jax.translation.translator import Translator
 
 _HYPOTHESES_AT_ONCE, _PAIRS_AT_ONCE = 4096, 2048
 _MANY_LINES = 64  # With fewer, someone is waiting for each, and returning memory would delay them.
+_BYTES_IN_A_LINE = 128  # A sentence of news has about so many.
+
+
+class _Block(NamedTuple):
+    lines: list[str]
+    prose: list[str]  # The same lines, with a blank for each in a code fence.
+    prefixes: list[str] | None
+    first_line: int
 
 
 def translate(arguments: argparse.Namespace) -> None:
@@ -41,7 +51,7 @@ def translate(arguments: argparse.Namespace) -> None:
     if source and format_of(source):
         log.warning(f"{source} is taken line for line. To keep its format, use t2t translate-file.")
     process.keep_freed_memory()
-    done, repairs, remembered, fences = 0, 0, 0, Fences()
+    done, repairs, remembered = 0, 0, 0
     with ExitStack() as files:
         writer = files.enter_context(output_file(arguments.output))
         reader: Any = files.enter_context(open_bytes(source)) if source else sys.stdin.buffer
@@ -50,37 +60,60 @@ def translate(arguments: argparse.Namespace) -> None:
             Translator.load(*arguments.model, **loading_options(arguments)), arguments
         )
         translator = translator.with_lookups(**lookups_from(arguments, translator.config))
-        size = max(
-            1, _HYPOTHESES_AT_ONCE // max(n_best, arguments.mbr or translator.config.decode.mbr)
-        )
-        for block in line_blocks(reader, source or "Standard input", encoding):
-            fenced = set() if arguments.no_protect else fences.code(block)
-            code = (place in fenced for place in range(len(block)))
-            # The parts are even, since a small remainder would need programs of its own.
-            each = -(-len(block) // max(1, round(len(block) / size))) or 1
-            for lines in (block[start : start + each] for start in range(0, len(block), each)):
-                starts = list(itertools.islice(prefixes, len(lines))) if prefixes else None
-                if starts is not None and len(starts) < len(lines):
-                    raise UserError(f"{arguments.prefixes} has fewer lines than the input.")
-                prose = ["" if is_code else x for x, is_code in zip(lines, code, strict=False)]
-                found = translator.hypotheses(prose, prefixes=starts, first_line=done, **options)
-                for line, sent, hypotheses in zip(lines, prose, found, strict=True):
-                    if line != sent:
-                        hypotheses = [Hypothesis(line, 0.0) for _ in hypotheses]
-                    writer.write(_formatted(done, line, hypotheses, arguments).encode())
-                    done, repairs = done + 1, repairs + hypotheses[0].repairs
-                    remembered += hypotheses[0].from_memory
-                    if hypotheses[0].warnings:
-                        log.warning(f"Line {done:,}: {' '.join(hypotheses[0].warnings)}")
-                writer.flush()
-                if len(lines) >= min(size, _MANY_LINES):
-                    hardware.return_freed_memory()
+        size = max(_HYPOTHESES_AT_ONCE, translator.block_size)
+        size = max(1, size // max(n_best, arguments.mbr or translator.config.decode.mbr))
+        read = max(BLOCK_BYTES, _BYTES_IN_A_LINE * translator.block_size)
+        lines = line_blocks(reader, source or "Standard input", encoding, read)
+
+        def work(block: _Block) -> list[list[Hypothesis]]:
+            starts, first = block.prefixes, block.first_line
+            return translator.hypotheses(block.prose, prefixes=starts, first_line=first, **options)
+
+        def is_ready() -> bool:
+            return reader.seekable() or bool(select.select([reader], [], [], 0)[0])
+
+        blocks = _blocks(lines, size, prefixes, arguments)
+        results = files.enter_context(closing(each_block(translator, work, blocks, is_ready)))
+        for block, found in results:
+            for line, sent, hypotheses in zip(block.lines, block.prose, found, strict=True):
+                if line != sent:
+                    hypotheses = [Hypothesis(line, 0.0) for _ in hypotheses]
+                writer.write(_formatted(done, line, hypotheses, arguments).encode())
+                done, repairs = done + 1, repairs + hypotheses[0].repairs
+                remembered += hypotheses[0].from_memory
+                if hypotheses[0].warnings:
+                    log.warning(f"Line {done:,}: {' '.join(hypotheses[0].warnings)}")
+            writer.flush()
+            if len(block.lines) >= min(size, _MANY_LINES):
+                hardware.return_freed_memory()
         if prefixes and any(prefixes):
             raise UserError(f"{arguments.prefixes} has more lines than the input's {done:,}.")
     if arguments.memory:
         log.info(f"{remembered:,} segments came from the memory.")
     if repairs:
         log.warning(f"Repaired {repairs:,} placeholders that the model had dropped or made up.")
+
+
+def _blocks(
+    read: Iterator[list[str]],
+    size: int,
+    prefixes: Iterator[str] | None,
+    arguments: argparse.Namespace,
+) -> Iterator[_Block]:
+    """Cuts the lines that were read together into blocks of about `size`."""
+    first_line, fences = 0, Fences()
+    for lines in read:
+        fenced = set() if arguments.no_protect else fences.code(lines)
+        prose = ["" if place in fenced else line for place, line in enumerate(lines)]
+        # The blocks are even, since a small remainder would need programs of its own.
+        each = -(-len(lines) // max(1, round(len(lines) / size))) or 1
+        for start in range(0, len(lines), each):
+            own = lines[start : start + each]
+            starts = list(itertools.islice(prefixes, len(own))) if prefixes else None
+            if starts is not None and len(starts) < len(own):
+                raise UserError(f"{arguments.prefixes} has fewer lines than the input.")
+            yield _Block(own, prose[start : start + each], starts, first_line)
+            first_line += len(own)
 
 
 @contextmanager
@@ -109,16 +142,21 @@ def score(arguments: argparse.Namespace) -> None:
     translator = directed(
         Translator.load(*arguments.model, precision=arguments.precision), arguments
     )
-    records = corpus_from(arguments.pairs, arguments, translator.config).records()
+    records = pairs_from(arguments, translator.config).records()
     options = {key: getattr(arguments, key) for key in ("pieces", "alpha", "batch_size")}
-    unscored = 0
-    with output_file(arguments.output) as writer:
-        while block := list(itertools.islice(records, _PAIRS_AT_ONCE)):
+    unscored, size = 0, max(_PAIRS_AT_ONCE, translator.block_size)
+
+    def blocks() -> Iterator[list[list[str]]]:
+        while block := list(itertools.islice(records, size)):
             # A faulty record keeps its line, so that the scores stay aligned with the corpus.
-            sources, targets = (
-                [("" if r.fault else r[:2][side]) for r in block] for side in (0, 1)
-            )
-            scored = translator.score(sources, targets, protect=not arguments.no_protect, **options)
+            yield [[("" if r.fault else r[:2][side]) for r in block] for side in (0, 1)]
+
+    def work(sides: list[list[str]]) -> list[Hypothesis]:
+        return translator.score(*sides, protect=not arguments.no_protect, **options)
+
+    results = each_block(translator, work, blocks())
+    with output_file(arguments.output) as writer, closing(results):
+        for (sources, _), scored in results:
             for source, each in zip(sources, scored, strict=True):
                 unscored += each.score == -math.inf
                 line = f"{each.score:.4f}"
