@@ -65,7 +65,7 @@ def test_xliff_1_keeps_its_targets_and_notes(updated):
         ("Öffnen", "final"),
         ("Weg", "final"),
     ]
-    assert (result.asked, result.retired) == (["New", "Save all"], 1)
+    assert (result.asked, result.kept, result.retired) == (["New", "Save all"], 1, 1)
     assert f'target-language="de-AT">{header}<body>' in result.text
     assert re.search(r'May. -->\s*<trans-unit id="a" approved="yes">', result.text)
     assert f"Fine</note>{place(2)}</trans-unit>" in result.text

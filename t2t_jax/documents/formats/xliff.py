@@ -50,7 +50,8 @@ def update(file: File, text: str, existing: File, old_text: str) -> Document:
     def place(source: Element) -> str:
         return f"unit {next(source.iterancestors('{*}trans-unit', '{*}unit')).get('id', '')}"
 
-    return _document(existing, root, text, place)._replace(retired=retired)
+    document = _document(existing, root, text, place)
+    return document._replace(kept=max(0, document.kept - retired), retired=retired)
 
 
 def _document(file: File, root: Element, text: str, place: Callable[[Element], str]) -> Document:

@@ -43,7 +43,7 @@ class _Entry:
     @property
     def remarks(self) -> list[str]:
         """The comments that a translator wrote."""
-        return [line for line in self.comments if line not in self.marked(".:,!|")]
+        return [line for line in self.comments if not re.match("#[.:,!|]", line)]
 
     def marked(self, signs: str) -> list[str]:
         return [line for line in self.comments if line.startswith(tuple(f"#{x}" for x in signs))]

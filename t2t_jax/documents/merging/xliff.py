@@ -21,10 +21,10 @@ _AFTER_NOTES = "file", "body", "group", *_UNITS, "originalData", "segment", "ign
 
 
 def merge(new: Element, old: Element, mark_for_review: Callable[[Element], None]) -> int:
-    """Moves what `old` holds into `new`. Returns how many translated units `new` did not have."""
+    """Moves what `old` holds into `new`. Returns how many translations have no unit in `new`."""
     for element in old.iter(f"{{{etree.QName(old).namespace or ''}}}*"):
         element.tag = etree.QName(etree.QName(new).namespace, name(element)).text
-    files = {file: _counterpart(file, new) for file in old.findall("{*}file")}
+    files = _counterparts(old, new)
 
     def identity(unit: Element) -> tuple[Any, str | None]:
         file = next(unit.iterancestors("{*}file"), None)
@@ -48,12 +48,12 @@ def merge(new: Element, old: Element, mark_for_review: Callable[[Element], None]
     for unit in left:
         if not (is_translated(unit) or unit.find(".//{*}note") is not None):
             unit.getparent().remove(unit)
-    _carry(old, new, files)
+    _carry(old, new)
     around = {comment.text for comment in new.xpath("/comment()")}
     for comment in old.xpath("/comment()"):
         if comment.text not in around:
             new.addprevious(comment)
-    return sum(map(is_translated, left))
+    return sum(len(list(_targets(unit))) for unit in left)
 
 
 def is_translated(element: Element) -> bool:
@@ -161,16 +161,16 @@ def _remember(old: Element, new: Element) -> None:
             _carry(holder, new)
 
 
-def _carry(origin: Element, into: Element, files: dict[Element, Any] | None = None) -> None:
+def _carry(origin: Element, into: Element) -> None:
     """Adds the notes, comments, extensions and remaining units that `into` lacks."""
     if _kind(origin) not in _UNITS:
         into.attrib.update({key: value for key, value in origin.items() if key not in into.attrib})
     present = {_signature(x) for x in into if _kind(x) not in (*_CONTAINERS, *_UNITS, *_CONTENT)}
-    pairs = {x: (files or {}).get(x, _counterpart(x, into)) for x in origin}
-    for child, counterpart in pairs.items():
+    counterparts = _counterparts(origin, into)
+    for child in list(origin):
         kind = _kind(child)
-        if counterpart is not None:
-            _carry(child, counterpart)
+        if child in counterparts:
+            _carry(child, counterparts[child])
         elif kind in ("file", "group", *_UNITS):
             if kind in _UNITS or _units(child) or child.find(".//{*}note") is not None:
                 _insert(into, child)
@@ -187,28 +187,36 @@ def _successor(kind: str, parent: Element) -> Element | None:
     return next((child for child in parent if _kind(child) in ("notes", *_AFTER_NOTES)), None)
 
 
-def _counterpart(container: Element, parent: Element) -> Element | None:
-    """The file, group or other container in `parent` that stands for this one."""
-    if _kind(container) not in _CONTAINERS:
-        return None
-    own, others = container.getparent().findall(container.tag), parent.findall(container.tag)
-    if len(own) == len(others) == 1 and name(container) != "group":
-        return others[0]
-    label = next((key for key in ("original", "id", "resname") if container.get(key)), "id")
-    own, others = ([x for x in y if x.get(label) == container.get(label)] for y in (own, others))
-    return dict(zip(own, others, strict=False)).get(container)
+def _counterparts(origin: Element, into: Element) -> dict[Element, Element]:
+    """For each file, group or other container in `origin`, the one in `into` that stands for it."""
+
+    def label(container: Element) -> str | None:
+        return container.get("original") or container.get("id") or container.get("resname")
+
+    found = {}
+    for kind in _CONTAINERS:
+        own, others = (parent.findall(f"{{*}}{kind}") for parent in (origin, into))
+        if len(own) == len(others) == 1 and kind != "group":
+            found[own[0]] = others[0]
+            continue
+        waiting = defaultdict(list)
+        for other in reversed(others):
+            waiting[label(other)].append(other)
+        found |= {x: waiting[label(x)].pop() for x in own if waiting[label(x)]}
+    return found
 
 
 def _insert(parent: Element, child: Element, before: Element | None = None) -> None:
     """Adds the child on a line of its own, if its siblings have theirs."""
-    indent = parent.text if len(parent) and (parent.text or "").isspace() else None
+    last = next(reversed(parent), None)  # `len` would walk through all the children.
+    indent = parent.text if last is not None and (parent.text or "").isspace() else None
     if before is not None:
         child.tail = indent
         before.addprevious(child)
     else:
         child.tail = None
-        if len(parent):
-            child.tail, parent[-1].tail = parent[-1].tail, indent
+        if last is not None:
+            child.tail, last.tail = last.tail, indent
         parent.append(child)
 
 
