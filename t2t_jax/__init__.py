@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from t2t_jax.translation.hypothesis import Hypothesis
     from t2t_jax.translation.translator import Translator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Hypothesis",
     "Transformer",

@@ -14,6 +14,7 @@ from t2t_jax import load_config
 from t2t_jax.data.tokens import Tokens
 from t2t_jax.decoding import batching
 from t2t_jax.decoding.passes import Searcher, SearchInput, Special
+from t2t_jax.model.kernels import PLAIN, comparison, fused
 from t2t_jax.model.transformer import Transformer, variable_shapes
 from t2t_jax.parallel import Layout
 from t2t_jax.parallel.catalog import parse_hardware
@@ -55,6 +56,18 @@ def test_the_program_holds_no_scores_and_exchanges_matrices_in_bfloat16(base):
     assert not re.search(r"\[13,8,256,256\]|f32\[3328,37000\]\S* fusion", text)
     exchanged = re.findall(r"= (.*) (?:all-gather|all-reduce|reduce-scatter)(?:-start)?\(", text)
     assert set(re.findall(r"(\w+)\[\d+,", " ".join(exchanged))) == {"bf16"}
+
+
+def test_tokamax_is_asked_for_equation_1(monkeypatch):
+    tokamax = pytest.importorskip("tokamax", reason="Tokamax needs Python 3.12")
+    call = tokamax.dot_product_attention  # Its XLA form answers here, since Mosaic needs a GPU.
+    monkeypatch.setattr(
+        tokamax,
+        "dot_product_attention",
+        lambda *x, implementation, **y: call(*x, implementation="xla", **y),
+    )
+    trial = comparison.fused_trial(4, 2, 24, 16, 16)
+    assert comparison.relative_error(trial, fused.tokamax, PLAIN.attention, "float32") < 1e-5
 
 
 def test_a_plan_waits_for_the_host_if_that_is_slower():
