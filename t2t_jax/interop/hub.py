@@ -38,12 +38,15 @@ class Repository:
         except errors.RemoteEntryNotFoundError:
             return None
         except errors.LocalEntryNotFoundError as error:
+            cause = error.__cause__
+            if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == 404:
+                return None  # A mirror says so without the hub's own header.
             # The cache has a mark, which is no path, for each file that the hub once said it lacks.
             if not isinstance(try_to_load_from_cache(self.source, name), str | None):
                 return None
             raise TransientError(
                 f"{self.source} is not a folder, and Hugging Face could not be asked for its "
-                f"{name}: {_first_line(error.__cause__ or error)} Check the network and try "
+                f"{name}: {_first_line(cause or error)} Check the network and try "
                 "again, or give a folder that holds the model."
             ) from None
         except (OSError, ValueError, errors.HTTPError) as error:

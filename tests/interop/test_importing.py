@@ -1,6 +1,7 @@
 """Imports that could go wrong without a word."""
 
 import sys
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
@@ -108,16 +109,18 @@ def remote(tmp_path, monkeypatch):
     """A folder that stands for the hub, the files that cannot be reached, and those asked for."""
     (hub, _), unreachable, asked = write_hub(tmp_path / "hub", "marian"), set(), []
 
-    class Absent(errors.RemoteEntryNotFoundError):
-        def __init__(self):
-            pass
+    def absent():
+        """As a mirror answers: with a bare 404."""
+        error = errors.HfHubHTTPError.__new__(errors.HfHubHTTPError)
+        error.response = SimpleNamespace(status_code=404)
+        return error
 
     def download(_, name):
         asked.append(name)
         if name in unreachable:
             raise errors.LocalEntryNotFoundError("No answer") from ConnectionError("Timed out")
         if not (hub / name).exists():
-            raise Absent
+            raise errors.LocalEntryNotFoundError("Not found") from absent()
         return hub / name
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
