@@ -86,8 +86,6 @@ def asked_languages(
 
 def corpus_from(paths: list[str], arguments: argparse.Namespace, config: Config) -> Corpus:
     """Files for a trained model, whose languages stand in for `--langs`."""
-    if paths is getattr(arguments, "pairs", None):
-        return pairs_from(arguments, config)  # type: ignore[return-value]
     data = DataConfig(
         test=tuple(paths),
         langs=tuple(arguments.langs or config.data.directions[0]),

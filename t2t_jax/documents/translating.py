@@ -1,5 +1,6 @@
 """From a file and a translator to the translated file, for the command and for Python."""
 
+import functools
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from t2t_jax.errors import TransientError, UserError
 from t2t_jax.progress import Progress
 from t2t_jax.storage import PathLike
 from t2t_jax.text import language_groups, languages
+from t2t_jax.translation.blocks import each_block
 from t2t_jax.translation.directions import require_source
 from t2t_jax.translation.hypothesis import Hypothesis
 from t2t_jax.translation.translator import Translator
@@ -49,10 +51,12 @@ def translate_file(
     found: list[Hypothesis] = []
 
     def translate(texts: list[str]) -> list[Hypothesis]:
+        size = max(_TEXTS_AT_ONCE, translator.block_size)
+        blocks = (texts[start : start + size] for start in range(0, len(texts), size))
+        search = functools.partial(translator.hypotheses, **decode)
         with Progress("Translating", len(texts), "segments") as progress:
-            for start in range(0, len(texts), _TEXTS_AT_ONCE):
-                block = texts[start : start + _TEXTS_AT_ONCE]
-                found.extend(best for best, *_ in translator.hypotheses(block, **decode))
+            for block, results in each_block(translator, search, blocks):
+                found.extend(best for best, *_ in results)
                 progress.advance(len(block))
         return found
 
