@@ -33,11 +33,14 @@ from t2t_jax.errors import UserError
 from t2t_jax.progress import Progress, log
 from t2t_jax.text import sentences
 from t2t_jax.text.lines import Pair, read_lines
+from t2t_jax.translation.blocks import each_block
 from t2t_jax.translation.translator import Translator, translate_test_set
 
 SPLITS = ("train", "dev", "test")
 _PART = 4096
 _FOLDER, _RECIPE = "distilled", "recipe.json"
+
+_Part = tuple[epath.Path, list[str]]  # Its file and its sources.
 
 
 class Lesson(NamedTuple):
@@ -161,19 +164,33 @@ def _translate(
     folder: epath.Path, teacher: Translator, texts: Iterator[str], count: int, deadline: float
 ) -> list[epath.Path]:
     parts: list[epath.Path] = []
+
+    def missing(progress: Progress) -> Iterator[_Part]:
+        while lines := list(itertools.islice(texts, _PART)):
+            path = folder / f"part-{len(parts):06}.jsonl"
+            if not (is_done := path.exists()) and parts and time.monotonic() > deadline:
+                log.warning(
+                    f"The teacher's share of the time is over, so the student gets only the "
+                    f"first {len(parts) * _PART:,} of {count:,} sentences. Give more --minutes."
+                )
+                return
+            parts.append(path)
+            if is_done:
+                progress.advance(len(lines))
+            else:
+                yield path, lines
+
+    def translate(group: list[_Part]) -> Iterator[str]:
+        return iter(translate_test_set(teacher, [line for _, lines in group for line in lines]))
+
     with Progress("The teacher translates", count, "sentences") as progress:
-        while block := list(itertools.islice(texts, _PART)):
-            part = folder / f"part-{len(parts):06}.jsonl"
-            if not part.exists():
-                if parts and time.monotonic() > deadline:
-                    log.warning(
-                        f"The teacher's share of the time is over, so the student gets only the "
-                        f"first {len(parts) * _PART:,} of {count:,} sentences. Give more --minutes."
-                    )
-                    break
-                _write(part, list(zip(block, translate_test_set(teacher, block), strict=True)))
-            parts.append(part)
-            progress.advance(len(block))
+        # It takes several parts at once to keep accelerators busy.
+        waiting, size = missing(progress), max(1, teacher.block_size // _PART)
+        groups = iter(lambda: list(itertools.islice(waiting, size)), [])
+        for group, translations in each_block(teacher, translate, groups):
+            for path, lines in group:
+                _write(path, [(line, next(translations)) for line in lines])
+                progress.advance(len(lines))
     return parts
 
 

@@ -69,6 +69,13 @@ def test_an_interrupted_teacher_translates_nothing_twice(teach, tmp_path):
     assert [line for part in asked for line in part] == [pair["source"] for pair in expected]
 
 
+def test_accelerators_get_several_parts_at_once(teach, tmp_path, monkeypatch):
+    expected, asked = teach(tmp_path / "cpu", []), []
+    monkeypatch.setattr(Translator, "block_size", 250)
+    assert teach(tmp_path / "run", asked) == expected
+    assert sorted(map(len, asked)) == [100, 200]
+
+
 def test_a_teacher_that_runs_out_of_time_says_so(teach, tmp_path, monkeypatch):
     warnings = []
     monkeypatch.setattr(teaching.log, "warning", warnings.append)

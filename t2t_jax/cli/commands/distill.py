@@ -1,6 +1,7 @@
 """`t2t distill` and `t2t shortlist`."""
 
 import argparse
+import functools
 import itertools
 import json
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from t2t_jax.cli import process
 from t2t_jax.cli.options import config_from, directed, pairs_from
 from t2t_jax.faster import distilling, shortlisting, teaching
 from t2t_jax.text.lines import Pair, read_lines
+from t2t_jax.translation.blocks import each_block
 from t2t_jax.translation.translator import Translator, translate_test_set
 
 _LINES_AT_ONCE = 4096
@@ -45,5 +47,8 @@ def _own_translations(arguments: argparse.Namespace) -> Iterator[Pair]:
     translator = directed(Translator.load(arguments.model), arguments)
     lines = read_lines(arguments.input, arguments.encoding or "")
     sentences = (x for line in lines for x in teaching.sentences_of(line, translator.config))
-    while block := list(itertools.islice(sentences, _LINES_AT_ONCE)):
-        yield from zip(block, translate_test_set(translator, block), strict=True)
+    size = max(_LINES_AT_ONCE, translator.block_size)
+    blocks = iter(lambda: list(itertools.islice(sentences, size)), [])
+    translate = functools.partial(translate_test_set, translator)
+    for block, translations in each_block(translator, translate, blocks):
+        yield from zip(block, translations, strict=True)
