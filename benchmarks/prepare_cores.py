@@ -68,7 +68,9 @@ def timed(cores: list[int], arguments: list[str]) -> tuple[float, str]:
                 "in a process",
                 flush=True,
             )
-        return seconds, (folder / storage.MARKER).read_text()
+        checksums = storage.read_json(folder / storage.MARKER)["checksums"]
+        del checksums["summary.json"]  # Its examples name this temporary cache.
+        return seconds, json.dumps([result["fingerprint"], result["dropped"], checksums])
 
 
 if __name__ == "__main__":

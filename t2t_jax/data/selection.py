@@ -40,10 +40,21 @@ class Encoded(NamedTuple):
     """A block's wanted pairs that passed cleaning."""
 
     corpus: int
-    faults: Faults  # Of all that were encoded.
     source: Sentences
     target: Sentences
-    lines: list[bytes]  # Each pair as two lines.
+    text: bytes  # Each pair as two lines.
+
+    def save(self, path: Path) -> None:
+        with open(path, "wb") as file:
+            for array in (*self.source, *self.target):
+                np.save(file, array)
+            file.write(self.text)
+
+    @classmethod
+    def load(cls, corpus: int, path: Path) -> "Encoded":
+        with open(path, "rb") as file:
+            arrays = [np.load(file) for _ in 2 * Sentences._fields]
+            return cls(corpus, Sentences(*arrays[:3]), Sentences(*arrays[3:]), file.read())
 
 
 def read(corpora: list[Corpus]) -> Iterator[tuple[Corpus, Record]]:
@@ -87,10 +98,12 @@ def encoded(text: Text, own: Spool, vocabulary: Vocabulary, wanted: Mask) -> Ite
     chosen = list(own.by_block(np.flatnonzero(own.faults == 0)))
     jobs = ((block, x, wanted[x], path, own.langs, text.data) for block, x in chosen)
     with Progress("Encoding", sum(len(x) for _, x in chosen), "pairs") as progress:
-        for (_, indices), result in zip(chosen, text.workers.map(_encode, jobs), strict=True):
-            own.faults[indices] = result.faults
+        results = text.workers.map(_encode, jobs)
+        for (block, indices), (faults, saved) in zip(chosen, results, strict=True):
+            own.faults[indices] = faults
             progress.advance(len(indices))
-            yield result
+            yield Encoded.load(block.corpus, saved)
+            saved.unlink()
 
 
 def kept(
@@ -108,7 +121,8 @@ def kept(
 
 def _encode(
     block: Block, indices: Indices, wanted: Mask, path: Path, langs: Langs, data: DataConfig
-) -> Encoded:
+) -> tuple[Faults, Path]:
+    """The result goes through a file, since workers would queue at the one pipe that they share."""
     vocabulary, pairs = _vocabulary_at(path, langs), block.pairs(indices)
     pieces = cleaning.encode_pairs(pairs, vocabulary, data.mask_placeholders)
     reasons = (cleaning.length_fault(pair, vocabulary, data) for pair in pieces)
@@ -116,8 +130,10 @@ def _encode(
     is_stored = (wanted & (faults == 0)).tolist()
     stored = list(itertools.compress(pieces, is_stored))
     source, target = (Sentences.of([x[side] for x in stored], vocabulary.eos) for side in (0, 1))
-    lines = [f"{s}\n{t}\n".encode() for s, t in itertools.compress(pairs, is_stored)]
-    return Encoded(block.corpus, faults, source, target, lines)
+    lines = "".join(f"{s}\n{t}\n" for s, t in itertools.compress(pairs, is_stored))
+    saved = block.path.with_suffix(".encoded")
+    Encoded(block.corpus, source, target, lines.encode()).save(saved)
+    return faults, saved
 
 
 @functools.lru_cache(maxsize=1)

@@ -38,7 +38,7 @@ class Sentences(NamedTuple):
 
     def repeated(self, copies: Sequence[int]) -> Self:
         """Each sentence as often as its number says."""
-        starts, lengths = self.starts.repeat(copies), self.lengths.repeat(copies)
+        starts, lengths = (x.repeat(np.array(copies, int)) for x in (self.starts, self.lengths))
         moves = starts - (np.cumsum(lengths, dtype=np.int64) - lengths)
         places = np.arange(lengths.sum()) + moves.repeat(lengths)
         return self._from_lengths(self.tokens[places], lengths)

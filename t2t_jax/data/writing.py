@@ -42,14 +42,16 @@ class _Store:
         self.digest, self.pairs, self.tokens = hashlib.sha256(), 0, [0, 0]
 
     def add(self, block: Encoded, weight: float) -> None:
-        is_once = weight == self._lightest and not self._owed
-        copies = [1 if is_once else self._copies(weight) for _ in block.lines]
-        self.pairs += len(copies)
-        self.sentences += sum(copies)
-        self.digest.update(b"".join(map(bytes.__mul__, block.lines, copies)))
-        for side, sentences in enumerate((block.source, block.target)):
-            if sum(copies) > len(copies):
-                sentences = sentences.repeated(copies)
+        text, sides, count = block.text, (block.source, block.target), len(block.source.lengths)
+        if weight != self._lightest or self._owed:
+            copies, lines = [self._copies(weight) for _ in range(count)], text.split(b"\n")
+            pairs = zip(lines[:-1:2], lines[1::2], copies, strict=True)
+            text = b"".join(b"%b\n%b\n" % (source, target) * n for source, target, n in pairs)
+            sides = block.source.repeated(copies), block.target.repeated(copies)
+        self.pairs += count
+        self.sentences += len(sides[0].lengths)
+        self.digest.update(text)
+        for side, sentences in enumerate(sides):
             sentences.append_to(Path(self._stems[side]), self._vocabulary.size)
             self.tokens[side] += len(sentences.tokens)
 
