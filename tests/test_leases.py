@@ -55,6 +55,12 @@ def test_a_second_job_on_a_run_is_refused(run, monkeypatch):
     RunFolder(run).require_usable()
 
 
+def test_a_preflight_reports_a_run_that_is_in_use(run, monkeypatch, cli):
+    monkeypatch.setenv("T2T_LEASE_SECONDS", "6")
+    with RunFolder(run).lock():
+        assert '"in_use": true' in cli("train", "demo", "--out", run, "--preflight")[1]
+
+
 def test_a_disk_without_locks_has_a_lease_too(tmp_path, monkeypatch):
     def no_locks(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")

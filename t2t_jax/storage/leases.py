@@ -28,7 +28,7 @@ _RENEWALS = 6  # In the lifetime of a ticket.
 
 
 class LeaseLostError(UserError):
-    """Another job has taken over, so this one must write nothing more."""
+    """Another job has taken over, so this one must begin no further write."""
 
 
 class _Lease:
@@ -154,7 +154,7 @@ _leases: dict[str, _Lease] = {}
 @contextmanager
 def lease(folder: PathLike, refusal: str) -> Iterator[None]:
     """Holds the lease on `folder`, or raises `refusal` if a live job has it."""
-    held, done = _Lease(folder), threading.Event()
+    held, done, key = _Lease(folder), threading.Event(), f"{locate(folder)}/"
     if not held.wait_until_free():
         raise UserError(refusal)
     try:
@@ -166,20 +166,20 @@ def lease(folder: PathLike, refusal: str) -> Iterator[None]:
         while not done.wait(held.seconds / _RENEWALS):
             with suppress(Exception):  # The next write tries again, and reports what is wrong.
                 held.renew()
-
-    renewer = threading.Thread(target=keep_renewing, daemon=True)
-    _leases[key := f"{locate(folder)}/"] = held
-    renewer.start()
-    try:
-        yield
-    finally:
-        done.set()
-        renewer.join()
         was_ours = True
         with suppress(Exception):  # It then runs out by itself.
             was_ours = held.hand_back()
         if was_ours and _leases.get(key) is held:
             del _leases[key]
+
+    renewer = threading.Thread(target=keep_renewing, daemon=True)
+    _leases[key] = held
+    renewer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        renewer.join(held.seconds / 2)  # If the bucket is down, its client retries for minutes.
 
 
 def is_leased(folder: PathLike) -> bool:

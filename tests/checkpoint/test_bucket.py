@@ -63,9 +63,11 @@ def test_a_run_moves_between_machines_through_a_bucket(tiny, tiny_run, tmp_path,
 
 
 def test_a_second_job_is_refused_but_succeeds_one_that_is_frozen(tiny, tmp_path, bucket):
-    run, env = f"{bucket[0]}/contested", bucket[1] | {"T2T_LEASE_SECONDS": "6"}
-    train = "train", tiny, "--out", run, "--set=train.validate_every=100000"
-    first = support.start(*train, "--steps=100000", env=env, cold=True)
+    run, env = f"{bucket[0]}/contested", bucket[1] | {"T2T_LEASE_SECONDS": "12"}
+    train = "train", tiny, "--out", run, "--set=train.validate_every=1000000"
+    # It saves nothing, so it is not frozen inside an upload, which no lease could call back.
+    endless = "--steps=1000000", "--set=train.checkpoint_every=1000000", "--set=train.log_every=40"
+    first = support.start(*train, *endless, env=env, cold=True)
     try:
         for line in first.stderr:
             if line.startswith(b"Training: 40/"):
@@ -74,19 +76,18 @@ def test_a_second_job_is_refused_but_succeeds_one_that_is_frozen(tiny, tmp_path,
         errors = ThreadPoolExecutor(1).submit(first.stderr.read)
         refusal = t2t(*train, "--steps=2", env=env, status=2)[1]
         assert "Another job is training" in refusal
-        assert json.loads(t2t(*train, "--preflight", env=env)[0])["in_use"]
         first.send_signal(signal.SIGSTOP)
         listing = f"fs, path = fsspec.url_to_fs('{run}'); "
-        last = in_bucket(bucket, listing + "print(max(fs.ls(path + '/checkpoints')))")
-        t2t(*train, f"--steps={int(last[-9:]) + 4}", env=env)
-        contents = "print({x: fs.ukey(x) for x in fs.find(path) if '.lock' not in x})"
-        before = in_bucket(bucket, listing + contents)
+        t2t(*train, "--steps=2", env=env)
+        contents = listing + "import zlib; files = (x for x in fs.find(path) if '.lock' not in x); "
+        contents += "print(*(f'{x}:{zlib.crc32(fs.cat_file(x))}' for x in files))"
+        before = set(in_bucket(bucket, contents).split())
         first.send_signal(signal.SIGCONT)
         assert first.wait(120) == 2
     finally:
         first.kill()
     assert b"Another job has taken over" in errors.result()
-    assert in_bucket(bucket, listing + contents) == before
+    assert set(in_bucket(bucket, contents).split()) ^ before == set()
 
 
 def test_text_in_a_bucket_trains_resumes_and_is_scored(tiny, tiny_run, tmp_path, bucket):
