@@ -39,6 +39,7 @@ from t2t_jax.decoding.search import Hypotheses
 from t2t_jax.model.transformer import variable_shapes
 from t2t_jax.parallel import Layout, hardware
 from t2t_jax.parallel.catalog import Chip, parse_hardware
+from t2t_jax.parallel.compiler import bytes_needed
 from t2t_jax.planning import roofline
 from t2t_jax.planning.absent import absent_devices
 from t2t_jax.text.lines import read_lines
@@ -77,7 +78,7 @@ def compile_batches(folder: Path, card: str) -> None:
     jax.stages.Lowered.compile = lambda lowered, options=None: compile_(
         lowered, {**(options or {}), "xla_gpu_autotune_level": 0}
     )
-    batches, seconds, tokens = [], {}, engine._tokens
+    batches, seconds, sizes, tokens = [], {}, [], engine._tokens
 
     def noting_tokens(sentences: Any, group: Any) -> Any:
         batches.append({"chosen": group.chosen, "shape": f"{group.rows}x{group.length}"})
@@ -91,6 +92,7 @@ def compile_batches(folder: Path, card: str) -> None:
             else:  # 0676518 calls the jitted function itself.
                 compiled = program.lower(*arguments).compile()
             seconds[shape] = time.process_time() - began
+            sizes.append(bytes_needed(compiled))
             (folder / f"{shape}.txt").write_text(compiled.as_text())
         ends = np.full((len(rows.avoid), 1, 1), engine._special.eos)
         return Hypotheses(ends, np.zeros(ends.shape[:2]))
@@ -100,7 +102,8 @@ def compile_batches(folder: Path, card: str) -> None:
 
     engine._tokens, engine._call = noting_tokens, only_compile
     engine.decode(job["sources"], CONFIG.decode)
-    (folder / "batches.json").write_text(json.dumps({"batches": batches, "seconds": seconds}))
+    made = {"batches": batches, "seconds": seconds, "bytes": max(sizes)}
+    (folder / "batches.json").write_text(json.dumps(made))
 
 
 class Program:
@@ -178,6 +181,7 @@ def figures(folder: Path, job: dict[str, Any], card: str) -> dict[str, Any]:
         "Compiled shapes (rows x length)": f"{len(programs)}: {', '.join(programs)}",
         "Loops in them": sum(len(program.loops) for program in programs.values()),
         "Batches": len(made["batches"]),
+        "GB that the largest program holds": made["bytes"] / 1e9,
         "CPU seconds to compile, without autotuning (measured)": sum(made["seconds"].values()),
     }
     for name, steps_for in STEPS.items():
