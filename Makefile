@@ -75,7 +75,7 @@ launch-gpu: ## Train CONFIG on GPU VMs through SkyPilot; see docs/cloud.md
 RUNS := tests/parallel/test_hosts.py tests/planning/test_check.py tests/runs/test_learning.py \
 	tests/test_docs.py tests/checkpoint/test_bucket.py tests/runs/test_interruptions.py \
 	tests/runs/test_finetuning.py tests/faster/test_distill.py tests/corpus/test_wmt14.py \
-	tests/runs/test_languages.py tests/runs/test_trackers.py tests/launch
+	tests/runs/test_languages.py tests/runs/test_trackers.py tests/test_notebook.py tests/launch
 
 test: $(DEV) ## Run the tests, but for those of test-runs
 	$(BIN)/pytest -n 2 --dist loadfile $(RUNS:%=--ignore=%) $(ARGS)
