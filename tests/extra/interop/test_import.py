@@ -92,15 +92,15 @@ def test_added_tokens_are_cut_and_written_as_in_transformers(tmp_path, cli, news
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
     else:
-        theirs = build_marian(hf, news, dropout=0)
+        theirs = transformers.MarianMTModel(build_marian(hf, news, dropout=0).config)
         tokenizer = transformers.MarianTokenizer.from_pretrained(hf)
     assert tokenizer.add_tokens(["Ø", "Æ", "ice cream"]) == 3
     theirs.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     sources, targets = ["The oil.", "An ice cream, please."], ["Øl ist kalt.", "Ein Æ ice cream"]
     batch = tokenizer(sources, text_target=targets, padding=True, return_tensors="pt")
     batch["labels"][batch["labels"] == tokenizer.pad_token_id] = -100
-    optimizer = torch.optim.Adam(theirs.parameters(), 0.02)
-    for _ in range(60):
+    optimizer = torch.optim.Adam(theirs.parameters(), 0.005)
+    for _ in range(150):
         optimizer.zero_grad()
         theirs(**batch).loss.backward()
         optimizer.step()
