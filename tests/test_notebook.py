@@ -52,7 +52,7 @@ def test_it_installs_checks_trains_and_scores(tmp_path, capsys):
 
 
 def test_it_installs_from_a_git_address_and_a_failed_command_stops_it(capsys):
-    names = run_cells(2, REPOSITORY=ROOT.as_uri())
+    names = run_cells(2, REPOSITORY=f"file://localhost{ROOT}")  # Older pips need a host.
     with pytest.raises(RuntimeError, match="status 2"):
         names["t2t"]("train", "multi30", "--out", "run")
     assert "Did you mean multi30k" in capsys.readouterr().out
