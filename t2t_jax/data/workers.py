@@ -47,12 +47,13 @@ class Workers:
         with _explaining_death():
             for number, job in enumerate(jobs):
                 if not self._pool and self._cores > 1 and number >= _BLOCKS_WITHOUT_WORKERS:
-                    self._pool = _start(self._cores)
+                    # The spare worker takes over a core while another waits for its next job.
+                    self._pool = _start(self._cores + 1)
                 if not self._pool:
                     yield function(*job)
                     continue
                 waiting.append(self._pool.submit(function, *job))
-                while waiting and (len(waiting) > 2 * self._cores or waiting[0].done()):
+                while waiting and (len(waiting) > 4 * self._cores or waiting[0].done()):
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
@@ -93,7 +94,7 @@ def _explaining_death() -> Iterator[None]:
     except BrokenExecutor:
         raise UserError(
             "A process that prepares the data was killed, probably for lack of memory. Lower "
-            "vocab.sample, or start only two with LOKY_MAX_CPU_COUNT=2 in the environment."
+            "vocab.sample, or use only two cores with LOKY_MAX_CPU_COUNT=2 in the environment."
         ) from None
 
 

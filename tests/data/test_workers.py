@@ -48,7 +48,7 @@ def test_the_data_is_the_same_on_any_number_of_cores_and_in_any_blocks(tmp_path,
         monkeypatch.setattr(workers.loky, "cpu_count", lambda cores=cores: cores)
         monkeypatch.setattr(plain_text, "PAIRS_AT_ONCE", block)
         results.append({x.name: x.read_bytes() for x in prepare.prepare(config).iterdir()})
-    assert pools == [3, 1]
+    assert pools == [4, 1]
     assert results[0] == results[1] == results[2]
     dropped = json.loads(results[0]["summary.json"])["dropped"]
     assert dropped.keys() == {"blank", "too_long", "length_ratio", "duplicate"}
