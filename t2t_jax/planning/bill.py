@@ -21,8 +21,9 @@ _DATA_SETS = {
 }
 _DATA_SETS |= {"multi30k": (29_000, 1.4e6), "demo": (20_000, 0)}
 _BYTES_A_PAIR, _DOWNLOAD_RATE = 300, 50e6
-# Seconds for a pair: of serial work, of work that cores share, and to learn pieces from it.
-_SERIAL, _PARALLEL, _LEARNING = 20e-6, 115e-6, 20e-6
+# Seconds for a pair: of serial work, of work that cores share, and to learn pieces from it. The
+# first includes building WMT14's text and packing the rows.
+_SERIAL, _PARALLEL, _LEARNING = 10e-6, 105e-6, 22e-6
 # Seconds of a host: to launch a step on one device, and to fill a slot of its batch.
 _LAUNCH, _SLOT = 1e-4, 6e-8
 _START, _KERNEL_CHOICE = 10.0, 30.0  # A process's imports and devices, and the bound of the choice.

@@ -18,7 +18,7 @@ from t2t_jax.storage.files import download, read_json, remove_file, upload, writ
 from t2t_jax.storage.leases import require_lease
 from t2t_jax.storage.places import PathLike, children, is_remote, locate, scratch
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MARKER = "format.json"
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from t2t_jax import load_config
 from t2t_jax.data.tokens import Tokens
-from t2t_jax.decoding import batching
+from t2t_jax.decoding import batching, stages
 from t2t_jax.decoding.passes import Searcher, SearchInput, Special
 from t2t_jax.model.kernels import PLAIN, comparison, fused
 from t2t_jax.model.transformer import Transformer, variable_shapes
@@ -111,7 +111,9 @@ def test_other_cards_and_settings_compile(preset, hardware, settings):
 def test_the_search_compiles_and_needs_less_memory_than_its_batch_is_sized_for():
     config, layout = load_config("big"), Layout(devices=absent_devices(parse_hardware("h100-8")))
     model = Transformer(config.model, 37000, "bfloat16")
-    search = Searcher((model,), Special(1, (0, 2)), config.decode, keep=1).decode
+    search = Searcher(
+        (model,), Special(1, (0, 2)), config.decode, keep=1, loop=stages.with_busy_rows
+    ).decode
     weights = layout.placed_shapes(variable_shapes(model))
     rows = Tokens(*[jax.ShapeDtypeStruct((8 * 256, 64), np.int32, sharding=layout.split)] * 3)
     avoid = jax.ShapeDtypeStruct((8 * 256,), np.int32, sharding=layout.split)
