@@ -23,7 +23,7 @@ from t2t_jax.model.transformer import Transformer
 Pair = tuple[list[int], list[int]]  # Without the end tokens.
 
 _LENGTHS = ((5, 7), (40, 33))  # The long pair shows an edit that affects only distant tokens.
-_TOLERANCE = 0.01  # In nats. Rounding in float32 moves t5-base's scores by about 1e-4.
+_TOLERANCE = 0.01  # In nats, which is well above the rounding of float32.
 
 
 def trial_pairs(vocabulary: Vocabulary) -> list[Pair]:
