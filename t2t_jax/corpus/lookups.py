@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from t2t_jax.corpus.reading import Corpus
 from t2t_jax.errors import UserError
@@ -44,9 +45,9 @@ def read_memory(given: Lookup, langs: tuple[str, ...]) -> Memory:
 
 
 def _pairs(given: Lookup, langs: tuple[str, ...], of_terms: bool) -> Iterator[Pair]:
-    if isinstance(given, str | Corpus) or not isinstance(given, Sequence):
-        given = [given]
-    return (pair for each in given for pair in _pairs_of_one(each, langs, of_terms))
+    is_one = isinstance(given, str | Corpus) or not isinstance(given, Sequence)
+    several: Any = [given] if is_one else given
+    return (pair for each in several for pair in _pairs_of_one(each, langs, of_terms))
 
 
 def _pairs_of_one(given: _Source, langs: tuple[str, ...], of_terms: bool) -> Iterator[Pair]:

@@ -49,7 +49,8 @@ class State(NamedTuple):
     ended: Int[Array, " rows"]  # How many outputs ended while they were among the `beam` best.
 
 
-GoesOn, Extend = Callable[[State], Bool[Array, " rows"]], Callable[[State], State]
+GoesOn = Callable[[State], Bool[Array, " rows"]]
+Extend = Callable[[State], State]
 Loop = Callable[[GoesOn, Extend, State], State]
 
 

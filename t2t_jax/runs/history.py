@@ -54,7 +54,9 @@ class History:
         history = cls(**values)
         history.window = Window(**values["window"])
         history.validations = [Validation(**validation) for validation in values["validations"]]
-        history.superseded = [[Validation(**v) for v in old] for old in history.superseded]
+        history.superseded = [
+            [Validation(**v) for v in old] for old in values.get("superseded", [])
+        ]
         return history
 
     def add_step(self, loss: float, tokens: int, gradient_norm: float, applied: bool) -> None:

@@ -28,7 +28,7 @@ def settled(config: Config, layout: Layout) -> Config:
     train = config.train
     here = f"{layout.devices[0].device_kind} in {train.precision}, JAX {jax.__version__}"
     timed_on = train.attention_timed_on
-    wanted = train.attention if timed_on in ("", here) else "auto"
+    wanted: str = train.attention if timed_on in ("", here) else "auto"
     if config.model.fused_attention and (wanted == "auto" or timed_on):
         wanted, timed_on = "cudnn", ""
     if wanted != XLA and (wanted == "auto" or not attention_trials(config, layout, wanted)):
@@ -98,9 +98,8 @@ def _float16_error(config: Config, platform: str) -> float:
     positions = np.array(
         [[np.arange(len(x)) - (x == x[:, None]).argmax(1) for x in side] for side in segments]
     )
-    batch = Batch(
-        *(Tokens(*side) for side in zip(ids, segments, positions, strict=True)), np.arange(3)
-    )
+    source, target = map(Tokens, ids, segments, positions)
+    batch = Batch(source, target, np.arange(3))
 
     def gradient(precision: str) -> list[Any]:
         own = config.with_values({"train.precision": precision})

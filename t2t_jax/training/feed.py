@@ -1,7 +1,7 @@
 """Makes the coming steps' batches in another thread, and sends each to the devices as one array."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -65,4 +65,5 @@ class Feed:
         batch = half_backwards(batch) if both_ways else batch
         numbers = np.array([self._seed, step, wants_stop], np.uint32).view(np.int32)
         columns = *batch.source, *batch.target, batch.row, np.tile(numbers, (len(batch.row), 1))
-        return self._layout.place_rows(np.column_stack(columns).reshape(*self._own_rows.shape, -1))
+        packed: Any = np.column_stack(columns).reshape(*self._own_rows.shape, -1)
+        return self._layout.place_rows(packed)

@@ -135,7 +135,7 @@ def _with_weight_decay(train: TrainConfig, direction: Stacks, weights: Stacks) -
     for name, paths in weights.paths:
         if train.weight_decay and (stack := weights.arrays[name]).ndim > 2:
             decay = [train.weight_decay * (not is_frozen(path, train.freeze)) for path in paths]
-            arrays[name] += np.float32(decay).reshape(-1, *[1] * (stack.ndim - 1)) * stack
+            arrays[name] += np.array(decay, np.float32).reshape(-1, *[1] * (stack.ndim - 1)) * stack
     return Stacks(arrays, direction.paths)
 
 

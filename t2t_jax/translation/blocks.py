@@ -14,7 +14,8 @@ from t2t_jax.errors import UserError
 from t2t_jax.progress import abandoned
 from t2t_jax.translation.translator import Translator
 
-Block, Result = TypeVar("Block"), TypeVar("Result")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
 _AT_ONCE = 2
 
 

@@ -148,7 +148,7 @@ def packed_rows(rows: int, length: int) -> Int[np.ndarray, "2 rows n"]:
     for side in segments:
         for row, count in zip(side, counts, strict=False):
             ends = np.sort(rng.choice(length - 1, min(count, length - 1), replace=False))
-            ends = [length - 1] if count == 1 else ends
+            ends = np.array([length - 1]) if count == 1 else ends
             for number, end in reversed(list(enumerate(ends, 1))):
                 row[: end + 1] = number
     segments[0, 0, segments[0, 0] == 0] = segments[0, 0].max()

@@ -21,8 +21,9 @@ Dropout = Callable[[Array], Array]
 
 def cudnn(q: Heads, k: Heads, v: Heads, mask: Mask, scale: float, dropout: Dropout) -> Heads:
     """cuDNN knows no segments, so a packed row's whole mask goes in."""
+    q, k, v = _swapped(q, k, v)
     return jax.nn.dot_product_attention(
-        *_swapped(q, k, v), mask=mask.bias == 0, scale=scale, implementation="cudnn"
+        q, k, v, mask=mask.bias == 0, scale=scale, implementation="cudnn"
     ).swapaxes(1, 2)
 
 
