@@ -163,3 +163,13 @@ def test_a_note_beside_a_spreadsheets_row_needs_no_option(read):
         book.active.append(list(filter(None, row)))
     book.save(saved)
     assert read("a.xlsx", saved.getvalue()) == NUMBERED
+
+
+@pytest.mark.parametrize("end", ["", ","])
+@pytest.mark.parametrize("every", [3, 100])
+def test_a_stray_comma_does_not_pass_for_an_optional_last_cell(read, end, every):
+    rows = [f"{i},{s},{t}{end if i % every else ',checked'}" for i, (s, t) in enumerate(NUMBERED)]
+    rows += [f"60,Yes, he sleeps.,Er schläft ja.{end}", f"61,He does.,Ja, er schläft.{end}"]
+    rows += ["62,Open it.,Öffnen,Checked by Ann.", "63,Go.,Los., checked"]
+    found = read("a.csv", "\n".join(["id,en,de,comment", *rows]))
+    assert found == [*NUMBERED, "malformed", "malformed", ("Open it.", "Öffnen"), ("Go.", "Los.")]

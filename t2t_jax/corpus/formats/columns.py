@@ -81,6 +81,8 @@ def records(
             if _count(cells) > 1:  # This is more than a title, so it is counted as dropped.
                 yield Record(one_line(cells[0]), one_line(cells[-1]), number, "above_header")
     width = width if file.as_in_first_release else max(width, max(places) + 1)
+    # A row with more cells than the shortest usual one either fills an optional cell or has moved.
+    least = max(min(_usual_widths(written), default=0), max(places) + 1)
     for number, cells in itertools.chain(written, rows):
         source, target = (one_line(cells[i]) if i < len(cells) else "" for i in places)
         source, target = cell_text(source, target), cell_text(target, source)
@@ -90,12 +92,29 @@ def records(
             # `--columns` says that a row may have more cells than the two sides.
             has_room = len(cells) <= written_width if written_width > width else bool(file.columns)
             is_malformed = can_shift and (not has_room or _looks_shifted(cells, places))
+        elif len(cells) > least and can_shift and not file.as_in_first_release:
+            is_malformed = _is_cut_at_comma(cells[: max(places) + 2])
         yield Record(source, target, number, "malformed" if is_malformed else "")
 
 
-def _usual_width(rows: Sequence[Row]) -> int:
+def _usual_widths(rows: Sequence[Row]) -> list[int]:
     widths = Counter(len(cells) for _, cells in rows)
-    return max((width for width, count in widths.items() if count >= len(rows) / 10), default=0)
+    return [width for width, count in widths.items() if count >= len(rows) / 10]
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    return max(_usual_widths(rows), default=0)
+
+
+def _is_cut_at_comma(cells: list[str]) -> bool:
+    """Whether a cell stops inside a sentence, and the next starts with the space after a comma."""
+    return any(
+        after.startswith(" ")
+        and after.strip()
+        and any(map(str.isalpha, before))
+        and not (before.startswith(" ") or before.endswith(_SENTENCE_ENDS))
+        for before, after in itertools.pairwise(cells)
+    )
 
 
 def _looks_shifted(cells: list[str], places: tuple[int, int]) -> bool:
