@@ -22,6 +22,11 @@ _MODEL_CODES = _VARIETIES | {"pbt": "ps", "quy": "qu", "fuv": "ff", "ns": "nso",
 _MODEL_CODES |= {"sh": "sr", "hbs": "sr"}  # Serbo-Croatian is written in either script.
 # What .NET and gettext's modifiers, as in `sr@latin`, write for a script.
 _SCRIPTS = {"chs": "hans", "cht": "hant", "latin": "latn", "cyrillic": "cyrl", "devanagari": "deva"}
+_SCRIPTS |= {"arabic": "arab", "hebrew": "hebr", "bengali": "beng", "roman": "latn"}
+# Variants that are a way to write a language in Latin letters, as in `tt@iqtelif`.
+_ROMANIZED = {"iqtelif", "pinyin", "wadegile", "jyutping", "hepburn", "alalc97", "fonipa"}
+# To gettext, a language alone is that of its home country. To Unicode, `pt` is Brazilian.
+_HOMES = {"pt": "PT", "es": "ES", "fr": "FR", "de": "DE"}
 _WITHOUT_SPACES = {"Hans", "Hant", "Hani", "Jpan", "Hira", "Kana"}
 
 
@@ -66,13 +71,14 @@ def _parse(code: str) -> _Code:
         first, *rest = tag(code).split("-")
         return _Code(first, first, variants=tuple(rest))
     whole = named.prefer_macrolanguage()
+    is_romanized = not named.script and _ROMANIZED & {*(named.variants or ())}
     return _Code(
         language=whole.language or UNKNOWN,
         member=named.language or UNKNOWN,
         script=named.script or "",
         region=named.territory or "",
         variants=(*(named.extlangs or ()), *(named.variants or ()), *filter(None, [named.private])),
-        likely_script=whole.maximize().script or "",
+        likely_script="Latn" if is_romanized else whole.maximize().script or "",
     )
 
 
@@ -119,6 +125,13 @@ def label(asked: str | None, own: str) -> str:
         model.script and model.writing != wish.writing
     )
     return standard(own if says_more and could_be_same(asked, own) else asked)
+
+
+def in_gettext(code: str) -> str:
+    """What the code means in a catalogue's header: `pt_PT` for `pt`."""
+    parsed = _parse(code)
+    home = _HOMES.get(parsed.language)
+    return f"{parsed.language}_{home}" if home and parsed.is_bare else code
 
 
 def could_be_same(first: str, second: str) -> bool:

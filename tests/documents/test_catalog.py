@@ -161,11 +161,28 @@ def test_the_first_entry_of_a_template_without_a_header_is_fuzzy_too(translated,
 
 @pytest.mark.parametrize(
     ("stated", "own"),
-    [("zh_TW", "zh"), ("zh_TW", "zh-Hans"), ("pt_PT", "pt-BR"), ("sr@latin", "sr")],
+    [
+        ("zh_TW", "zh"),
+        ("zh_TW", "zh-Hans"),
+        ("pt_PT", "pt-BR"),
+        ("sr@latin", "sr"),
+        ("pt", "pt-BR"),
+        ("fr", "fr-CA"),
+        ("tt@iqtelif", "tt"),
+        ("az@arabic", "az"),
+    ],
 )
 def test_a_catalogue_is_not_filled_in_another_script_or_variety(translated, stated, own):
     with pytest.raises(UserError, match=f"is for the language {stated}"):
         translated("a.po", HEADER.replace("de_AT", stated) + PLURALS, langs=("en", own))
+
+
+@pytest.mark.parametrize(
+    ("stated", "own"), [("pt", "pt"), ("pt", "pt-PT"), ("pt_BR", "pt"), ("tt@iqtelif", "tt-Latn")]
+)
+def test_a_catalogue_keeps_a_label_that_fits(translated, stated, own):
+    result = translated("a.po", HEADER.replace("de_AT", stated) + PLURALS, langs=("en", own))
+    assert f"Language: {stated}\\n" in result.text
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from t2t_jax.documents.formats.bilingual import target_language
 from t2t_jax.documents.merging.catalog import merge
 from t2t_jax.documents.units import Document, Pieces, Unit, spliced, text_of
 from t2t_jax.errors import UserError
+from t2t_jax.text.languages import in_gettext
 
 DECLARED_ENCODING = catalog.DECLARED_ENCODING
 _NEW_HEADER = "MIME-Version: 1.0\nContent-Transfer-Encoding: 8bit\n"
@@ -118,7 +119,7 @@ def _header(file: File, header: str, entries: list[Any]) -> str:
     """With the language, its plural forms and UTF-8, where the header does not have them yet."""
     stated = catalog.language(header, file)
     has_translations = any(any(_forms(entry)) for entry in entries)
-    language = target_language(file, stated, has_translations)
+    language = target_language(file, stated, has_translations, in_gettext(stated))
     fields = {}
     if not re.search(r"(?i)charset= *utf-8", header):
         fields["Content-Type"] = "text/plain; charset=UTF-8"
