@@ -16,7 +16,7 @@ NEW = {
 }
 OLD = {
     "menu": {"quit": None, "open": "Öffnen", "close": "", "open_few": "Öffnet"},
-    "days": ["Montag"],
+    "days": ["Montag", ""],
     "ok": "OK",
     "empty": {},
     "size": 2,
@@ -65,6 +65,23 @@ def test_messages_in_an_array_are_matched_by_their_id(updated):
     assert found == [{"id": "b", "defaultMessage": "CLOSE"}, *old]
 
 
+def test_objects_without_ids_are_not_matched_after_an_insertion(updated):
+    new = json.dumps([{"title": "New"}, {"title": "Open"}])
+    with pytest.raises(UserError, match="array at the top has 2 items"):
+        updated("a.json", new, '[{"title": "Auf"}]')
+    assert json.loads(updated("a.json", new, '["", {"title": "Auf"}]').text) == [
+        {"title": "NEW"},
+        {"title": "Auf"},
+    ]
+
+
+def test_a_longer_array_without_gaps_is_kept_and_named(updated, cli, capsys):
+    cli("bleu", "nothing", "--ref", "nothing")  # Messages now go to standard error.
+    old = '{"n": ["plik", "pliki", "plików"]}'
+    assert updated("a.json", '{"n": ["file", "files"]}', old).text == old
+    assert "The array at n has 2 items" in capsys.readouterr().err
+
+
 def test_a_value_that_may_be_out_of_date_is_kept_and_named(updated, cli, capsys):
     cli("bleu", "nothing", "--ref", "nothing")  # Messages now go to standard error.
     new = {"a": "Hello {user}", "b": "Not yet done", "c": "{n, plural, other {# cats}}"}
@@ -81,6 +98,8 @@ def test_a_value_that_may_be_out_of_date_is_kept_and_named(updated, cli, capsys)
         ('{"@@locale": "fr", "ok": "Oui"}', "is for the language fr"),
         ('{"ok": "Ja",\n}', "line 1 is not valid JSON|line 2 is not valid JSON"),
         ('{"menu": "Menü"}', "an object at menu"),
+        ('{"days": ["Dienstag"]}', "array at days has 2 items in the input and 1 in"),
+        ('{"days": ["Sonntag", "", "Dienstag"]}', "array at days has 2 items in the input and 3"),
         ('["Ja"]', "an object at its top"),
     ],
 )

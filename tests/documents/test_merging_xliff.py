@@ -117,6 +117,24 @@ def test_a_changed_code_is_a_changed_source(updated):
     assert targets(result) == [("HI ", REVIEW)]
 
 
+@pytest.mark.parametrize(
+    "code",
+    ['<x id="1" equiv-text="{{@}}"/>', '<ph id="1" disp="@"/>', '<pc id="1" dataRefEnd="@"/>'],
+)
+@pytest.mark.parametrize("now", ["a", "b"])
+def test_a_code_that_stands_for_something_else_is_a_changed_source(updated, code, now):
+    def file(meaning, target=""):
+        source = "Hi " + code.replace("@", meaning)
+        if "equiv-text" in code:
+            return one([unit(1, source, target)], "de")
+        data = '<originalData><data id="a">%s</data><data id="b">%d</data></originalData>'
+        return two([f'<unit id="1">{data}{segment(source, target)}</unit>'], "de")
+
+    result = updated("a.xlf", file(now), file("a", "Tag"))
+    assert result.kept == (now == "a")
+    assert f"<source>Hi {code.replace('@', now)}</source>" in result.text
+
+
 def test_each_file_has_ids_of_its_own(updated):
     def joined(*texts):
         return "".join(texts).replace("</xliff>\n" + texts[0].split("\n")[0], "")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from t2t_jax.documents.units import spliced
 from t2t_jax.errors import UserError
+from t2t_jax.progress import log
 
 Keys = tuple[str, ...]  # They lead to a value. An array's item has its place or its "id" for a key.
 
@@ -72,6 +73,7 @@ def merge(source: str, existing: str, name: str) -> str:
             if not old.children:
                 edits.append((old.start, old.end, source[new.start : new.end]))
                 return
+            edits_before = len(edits)
             known = {child.key: child for child in old.children}
             added: dict[int, list[Node]] = {}  # By the end of the member that they follow.
             after = 0
@@ -84,6 +86,16 @@ def merge(source: str, existing: str, name: str) -> str:
                 if key in known:
                     visit(child, known[key], (*keys, key))
             edits.extend(insertion(new, old, after, own) for after, own in added.items())
+            if _may_have_moved(new, old):
+                problem = (
+                    f"The array at {'.'.join(keys)[:80] or 'the top'} has {len(new.children):,} "
+                    f"items in the input and {len(old.children):,} in {name}, so their places may "
+                    'not match. Put "" in the place of each new item, and remove any that is gone.'
+                )
+                # A longer one may be right, as when it lists the plural forms of its language.
+                if len(edits) > edits_before:
+                    raise UserError(problem)
+                log.warning(problem)
 
     def insertion(new: Node, old: Node, after: int, nodes: list[Node]) -> tuple[int, int, str]:
         first = old.children[0].member
@@ -98,6 +110,14 @@ def merge(source: str, existing: str, name: str) -> str:
 
     visit(parsed(source), parsed(existing), ())
     return spliced(existing, edits)
+
+
+def _may_have_moved(new: Node, old: Node) -> bool:
+    """Whether an array that holds translations, and no ids to match them by, has another length."""
+    placed = (child for place, child in enumerate(old.children) if child.key == f"[{place}]")
+    texts = (node.value for child in placed for _, node in child.strings())
+    differs = isinstance(old.value, list) and len(new.children) != len(old.children)
+    return differs and not all(map(is_blank, texts))
 
 
 def is_blank(value: object) -> bool:

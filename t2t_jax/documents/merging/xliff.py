@@ -17,6 +17,8 @@ _CONTAINERS = "file", "header", "body", "group", "notes"
 # These hold the source or its translation, and so are never taken from another version of it.
 _CONTENT = {"source", "seg-source", "target", "segment", "ignorable", "originalData"}
 _CONTENT |= {"skl", "skeleton", "bin-source", "bin-target"}
+# How the names of the attributes start that say what an inline code stands for.
+_MEANINGS = "equiv", "disp", "dataRef", "ctype", "subType"
 _AFTER_NOTES = "file", "body", "group", *_UNITS, "originalData", "segment", "ignorable"
 
 
@@ -92,12 +94,17 @@ def _wording(unit: Element) -> str:
     """The source and its codes, however a translator's tool has segmented or indented it."""
     data = {each.get("id"): each.text for each in unit.iterfind("{*}originalData/{*}data")}
 
+    def meaning(code: Element) -> list[tuple[str, str]]:
+        own = sorted(item for item in code.items() if item[0].startswith(_MEANINGS))
+        own = [(key, data.get(x) or "" if key.startswith("dataRef") else x) for key, x in own]
+        return [(key, "".join(x.split())) for key, x in own if x]
+
     def spelled(element: Element) -> str:
         text = element.text or ""
         for child in element:
             if isinstance(child.tag, str):
                 is_code = name(child) not in ("mrk", "sm", "em")
-                code = f"\0{name(child)} {child.get('id')} {data.get(child.get('dataRef'))}\0"
+                code = f"\0{name(child)} {child.get('id')} {meaning(child)}\0"
                 text += code * is_code + spelled(child) + "\0" * is_code
             text += child.tail or ""
         return text
