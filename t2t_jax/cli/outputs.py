@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from t2t_jax import storage
-from t2t_jax.documents.replacing import is_stream
+from t2t_jax.documents.replacing import is_ours, is_stream, note_as_ours
 from t2t_jax.errors import UserError
 
 # The options that name files. `--out` is a folder for some commands, and those check it themselves.
@@ -24,6 +24,15 @@ _STORED = re.compile(
 # No command that writes lines of text makes these, so such a file is somebody's work.
 _STRUCTURED = re.compile(
     r".*\.(pot?|xlf|xliff|arb|tmx|tbx|xlsx|docx|parquet|zip|safetensors)", re.IGNORECASE
+)
+# Translated line for line, an input of one of these kinds gives an output that looks the same.
+_DOCUMENT = re.compile(r".*\.(srt|vtt|md|markdown|html?)", re.IGNORECASE)
+_DOCUMENT_START = re.compile(
+    rb'(\xef\xbb\xbf)?(WEBVTT|\d+\s+[\d:,.]+ --> |<\?xml|<tmx|<xliff|msgid "|[{\[]\s*["{])'
+)
+# A line of `--n-best`, `translate --json` or `score --json`.
+_RESULT = re.compile(
+    rb'1\t-?(\d+\.\d{4}|inf)\t[^\t\n]*(\n|$)|\{"source": .*"(hypotheses|log_probs)": ',
 )
 _HEAD_BYTES = 1 << 16
 
@@ -49,6 +58,29 @@ def require_harmless(arguments: argparse.Namespace) -> None:
             _require_replaceable(names[key], path, None if is_document else key)
 
 
+def note_as_written(arguments: argparse.Namespace) -> None:
+    """Lets a command that has succeeded be repeated, even if its output looks like a memory."""
+    path = arguments.output if arguments.command in ("translate", "score") else None
+    if path and not is_stream(path) and _identity(path):
+        file = storage.locate(path)
+        with suppress(OSError), file.open("rb") as stream:
+            if _looks_like_work(file.name, stream.read(_HEAD_BYTES).strip()):
+                stream.seek(0)
+                note_as_ours(path, stream)
+
+
+def _looks_like_work(name: str, head: bytes) -> bool:
+    """Whether a file that starts with `head` seems to be a memory or a document."""
+    if _RESULT.match(head):
+        return False
+    # UTF-16 and compressed files have zero bytes.
+    if _DOCUMENT.fullmatch(name) or _DOCUMENT_START.match(head) or b"\0" in head:
+        return True
+    separator = rb"[\t,;|]" if name.lower().endswith(".csv") else rb"\S *(\t| \|\|\| )"
+    lines = [line for line in head.splitlines() if line.strip()]
+    return 2 * sum(bool(re.search(separator, line)) for line in lines) >= len(lines) > 0
+
+
 def _require_replaceable(name: str, path: str, option: str | None) -> None:
     """`option` says what will be written. `translate-file` has none, and looks for itself."""
     file = storage.locate(path)
@@ -67,6 +99,9 @@ def _require_replaceable(name: str, path: str, option: str | None) -> None:
     else:
         is_json = file.suffix.lower() == ".json" and re.match(rb'(\xef\xbb\xbf)?[{\[]\s*["{]', head)
         is_foreign = bool(_STRUCTURED.fullmatch(file.name) or (is_json and not is_record))
+    if option == "output" and not is_foreign and _looks_like_work(file.name, head):
+        with file.open("rb") as stream:
+            is_foreign = not is_ours(path, stream)
     if head and is_foreign:
         raise UserError(
             f"{name} holds something that this command does not write. Choose another name."

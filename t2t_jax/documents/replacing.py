@@ -1,11 +1,13 @@
 """What happens to the file that a translation replaces. It may hold somebody's work."""
 
 import hashlib
+import io
 import itertools
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from t2t_jax import storage
 from t2t_jax.progress import log
@@ -30,9 +32,8 @@ def content_of(output: PathLike) -> bytes:
 
 def back_up(output: PathLike, content: bytes) -> None:
     """Keeps a numbered copy, as `cp --backup` does, unless we wrote `content` there ourselves."""
-    with suppress(OSError):
-        if _receipt(output).read_text() == hashlib.sha256(content).hexdigest():
-            return
+    if is_ours(output, io.BytesIO(content)):
+        return
     copies = (storage.locate(f"{output}.~{number}~") for number in itertools.count(1))
     copy = next(copy for copy in copies if not copy.exists())
     if not storage.is_remote(copy):  # The copy must be as private as the file.
@@ -41,11 +42,18 @@ def back_up(output: PathLike, content: bytes) -> None:
     log.warning(f"{output} may have been edited, so its earlier content is kept as {copy}.")
 
 
-def note_as_ours(output: PathLike, content: bytes) -> None:
-    """Without the note, which lies in the cache, the next translation merely makes a copy."""
+def is_ours(output: PathLike, stream: Any) -> bool:
+    """Whether the binary `stream` holds what we last wrote to `output`."""
+    with suppress(OSError):
+        return _receipt(output).read_text() == hashlib.file_digest(stream, "sha256").hexdigest()
+    return False
+
+
+def note_as_ours(output: PathLike, stream: Any) -> None:
+    """Without the note, which lies in the cache, the file is merely treated as somebody's work."""
     with suppress(OSError):
         _receipt(output).parent.mkdir(parents=True, exist_ok=True)
-        _receipt(output).write_text(hashlib.sha256(content).hexdigest())
+        _receipt(output).write_text(hashlib.file_digest(stream, "sha256").hexdigest())
 
 
 def full_name(path: PathLike) -> str:

@@ -1,6 +1,7 @@
 """From a file and a translator to the translated file, for the command and for Python."""
 
 import functools
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -76,7 +77,7 @@ def translate_file(
             replacing.back_up(output, now)
         writer.write(content)
     if not (can_merge or replacing.is_stream(output)):
-        replacing.note_as_ours(output, content)
+        replacing.note_as_ours(output, io.BytesIO(content))
     remembered = sum(each.from_memory for each in found)
     return Summary(len(found), remembered, document.kept, document.retired, warnings)
 
