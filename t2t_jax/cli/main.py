@@ -66,6 +66,7 @@ def _run(arguments: argparse.Namespace) -> None:
     process.configure_jax(trains=name in ("train", "distill", "smoke", "check"))
     module = importlib.import_module(f"t2t_jax.cli.commands.{_MODULES.get(name, name)}")
     getattr(module, "import_" if name == "import" else name)(arguments)
+    outputs.note_as_written(arguments)
     sys.stdout.flush()
 
 

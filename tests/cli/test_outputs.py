@@ -107,6 +107,13 @@ def test_a_command_replaces_its_own_output_unless_it_is_write_protected(here, cl
     assert "is write-protected" in cli(*line.split())[2]
 
 
+def test_a_translation_that_looks_like_a_document_is_replaced_until_it_is_edited(here, cli):
+    line = "translate", "run", "--input", "f", "--output", "out.md"
+    assert [cli(*line)[0] for _ in range(2)] == [0, 0]
+    (here / "out.md").write_text("Reviewed.\n")
+    assert (cli(*line)[0], (here / "out.md").read_text()) == (2, "Reviewed.\n")
+
+
 def test_a_stream_is_added_to_and_a_full_one_is_named(here):
     shell("echo mine > g; t2t translate run --input f --output /dev/stdout >> g")
     shell("t2t translate run --input f --output /dev/fd/1 >> g")
