@@ -62,14 +62,15 @@ def plan_for(config: Config, hardware: Hardware, price: float | None = None) -> 
 
     def attempt(accumulate: int) -> tuple[int | None, str | None]:
         """The bytes on each chip, or None if they do not fit, and the program."""
-        started = time.monotonic()
+        started, used = time.monotonic(), time.process_time()
         if obstacle:
             rows = estimates.rows_per_microbatch(config, chips, accumulate)
             sizes = vocab_size, figures["parameters"], chips, rows
             size, program = estimates.estimate_bytes(config, *sizes, model.kernels), None
         elif compiled := _compiled(config, model, hardware, accumulate):
             size, program = bytes_needed(compiled), compiled.as_text()
-            compiling.append(time.monotonic() - started)
+            # On a machine that is busy with other work, the processor's time is the shorter.
+            compiling.append(min(time.monotonic() - started, time.process_time() - used))
         else:
             return None, None
         return (size, program) if size <= hardware.usable_memory else (None, None)
