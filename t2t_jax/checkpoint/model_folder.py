@@ -1,6 +1,7 @@
 """A model folder: config, vocabulary and safetensors weights. It is all that translation needs."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import safetensors.numpy
@@ -73,8 +74,10 @@ def read_model(folder: PathLike) -> SavedModel:
         ) from None
 
 
-def write_model(path: PathLike, model: SavedModel) -> None:
-    """Other files in the folder, such as the user's notes, stay there."""
+def write_model(
+    path: PathLike, model: SavedModel, record: Mapping[str, bytes] | None = None
+) -> None:
+    """`record` has further files by name. Others in the folder, such as notes, stay there."""
     folder = storage.locate(path)
     occupied = folder.is_file() or storage.children(folder)
     if occupied and storage.kind_of(folder) != "model" and not _is_leftover(folder):
@@ -85,6 +88,8 @@ def write_model(path: PathLike, model: SavedModel) -> None:
         (staging / VOCABULARY).write_bytes(model.vocabulary)
         origin = {"steps": model.steps, "imported_from": model.imported_from}
         (staging / _ORIGIN).write_text(json.dumps(origin))
+        for name, content in (record or {}).items():
+            (staging / name).write_bytes(content)
         weights = traverse_util.flatten_dict(model.variables, sep="/")
         (staging / _WEIGHTS).write_bytes(safetensors.numpy.save(weights))
 

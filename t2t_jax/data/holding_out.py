@@ -1,21 +1,23 @@
 """Chooses the dev and test sets, and keeps their sentences out of all training text.
 
 A sentence is held out wherever it occurs: as a source or a target, in any direction and under any
-language code, and in the runs that start from this one.
+language code, inside a longer segment, and in the runs that start from this one.
 """
 
+import functools
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from t2t_jax.config import DataConfig, Langs
 from t2t_jax.corpus import sources
-from t2t_jax.data import digests, selection
+from t2t_jax.data import digests, inner_sentences, selection
 from t2t_jax.data.digests import Digests, ShortDigests
+from t2t_jax.data.inner_sentences import Inner
 from t2t_jax.data.prepared import set_name
 from t2t_jax.data.selection import Mask, Text
 from t2t_jax.data.spool import Indices, Spool
@@ -70,6 +72,7 @@ class HeldOut(NamedTuple):
     sets: Sets  # Those that do not come from the training text.
     drawn: dict[str, tuple[Spool, Indices]]  # The others, of which some may prove too long.
     mirrors: dict[str, str]  # Each of these sets is the one that it names, reversed.
+    inner: list[Inner]  # For each direction, the sentences inside its records.
 
 
 def given_sets(data: DataConfig, first_release: bool = False) -> Sets:
@@ -94,14 +97,22 @@ def hold_out(text: Text, given: Sets, past: Past) -> HeldOut:
     # No sentence may serve for validation in one direction and for testing in another.
     of_split = {split: [NO_PAST.held_out] for split in SPLITS}
     for stored in past.sets:
-        of_split[stored.split].append(of_pairs(stored.pairs)[:, sides])
+        of_split[stored.split].append(sentences_in(stored.pairs, sides))
     for name, pairs in given.items():
-        sentences = of_pairs(pairs)[:, sides]
+        sentences = sentences_in(pairs, sides)
         of_split[name.partition(".")[0]].append(sentences)
         if data.drop_held_out and not (past.is_final or _is_meant(name, pairs, text)):
             held.append(sentences)
 
-    for number, own in enumerate(text.spools):
+    # A benchmark by itself holds nothing out, so its large corpus is spared this pass.
+    is_needed = len(past.held_out) or set(SPLITS) != set(given)
+    is_needed = is_needed or not all(_is_published(name, data) for name in given)
+    inner = [
+        inner_sentences.of_spool(own, text.workers).on(sides) if is_needed else Inner()
+        for own in text.spools
+    ]
+    finders = [functools.partial(_having, *x, sides) for x in zip(text.spools, inner, strict=True)]
+    for number, (own, has_one_of) in enumerate(zip(text.spools, finders, strict=True)):
         names = {x: name for x in SPLITS if (name := set_name(x, own.langs, data)) not in given}
         if own.langs[::-1] in data.directions[:number]:
             mirrors |= {name: set_name(x, own.langs[::-1], data) for x, name in names.items()}
@@ -110,33 +121,57 @@ def hold_out(text: Text, given: Sets, past: Past) -> HeldOut:
             sets |= {name: pairs for name, pairs in kept.items() if pairs}
         elif names:
             known = {split: digests.union(*each) for split, each in of_split.items()}
-            chosen = _choose(own, list(names), known, digests.union(*held), past, sides, data)
+            chosen = _choose(own, list(names), known, digests.union(*held), past, has_one_of, data)
             for split, name in names.items():
                 if not len(chosen[split]) and (pairs := _unseen(past, split, own.langs, sides)):
-                    sets[name], sentences = pairs, of_pairs(pairs)[:, sides]
+                    sets[name], sentences = pairs, sentences_in(pairs, sides)
                 else:
                     if not len(chosen[split]):
-                        chosen[split] = _seen(own, split, list(names), past, data)
+                        chosen[split] = _seen(
+                            own, split, list(names), has_one_of(past.trained), data
+                        )
                     if len(chosen[split]):
                         drawn[name] = own, chosen[split]
-                    sentences = own.sentences[chosen[split], sides]
+                    sentences = sentences_in(list(own.pairs(np.sort(chosen[split]))), sides)
                 held.append(sentences)
                 of_split[split].append(sentences)
 
     sentences = digests.union(*held)
-    masks = [digests.among(own.sentences[:, sides], sentences).any(axis=1) for own in text.spools]
-    return HeldOut(sentences, masks, sets, drawn, mirrors)
+    masks = [has_one_of(sentences) for has_one_of in finders]
+    return HeldOut(sentences, masks, sets, drawn, mirrors, inner)
 
 
 def of_pairs(pairs: list[Pair]) -> Digests:
     return digests.of_sentences(itertools.chain.from_iterable(pairs)).reshape(-1, 2)
 
 
+def sentences_in(pairs: list[Pair], sides: slice) -> Digests:
+    """Each side as a whole, and the sentences inside it."""
+    inner = inner_sentences.of_pairs(pairs).on(sides)
+    return digests.union(of_pairs(pairs)[:, sides], inner.sentences)
+
+
+def sharing(pairs: list[Pair], sentences: np.ndarray, sides: slice = slice(2)) -> Mask:
+    """Which pairs have one of these sentences, as a whole side or inside one."""
+    inner = inner_sentences.of_pairs(pairs).on(sides)
+    return _found(of_pairs(pairs)[:, sides], inner, sentences)
+
+
+def _having(own: Spool, inner: Inner, sides: slice, sentences: np.ndarray) -> Mask:
+    return _found(own.sentences[:, sides], inner, sentences)
+
+
+def _found(whole: Digests, inner: Inner, sentences: np.ndarray) -> Mask:
+    mask = np.asarray(digests.among(whole, sentences).any(axis=1))
+    mask[inner.pair[digests.among(inner.sentences, sentences)]] = True
+    return mask
+
+
 def without(pairs: Iterable[Pair], sentences: Digests) -> Iterator[Pair]:
     """The pairs that have none of these sentences on either side."""
     waiting = iter(pairs)
     while block := list(itertools.islice(waiting, 1024)):
-        yield from itertools.compress(block, ~digests.among(of_pairs(block), sentences).any(axis=1))
+        yield from itertools.compress(block, ~sharing(block, sentences))
 
 
 def sides_to_hold(text: Text) -> slice:
@@ -151,14 +186,16 @@ def sides_to_hold(text: Text) -> slice:
 def _is_meant(name: str, pairs: list[Pair], text: Text) -> bool:
     """Whether a given set may overlap with training.
 
-    A benchmark keeps its published split, so that its scores compare with those of others. And a
-    user who names a training corpus as a set wants to see how well it is learnt.
+    A user who names a training corpus as a set wants to see how well it is learnt.
     """
     data = text.data
+    return _is_published(name, data) or any(own.has_corpus(pairs, data) for own in text.spools)
+
+
+def _is_published(name: str, data: DataConfig) -> bool:
+    """A benchmark keeps its published split, so that its scores compare with those of others."""
     is_benchmark = data.dataset and not (data.train or data.corpora or data.directions[1:])
-    if is_benchmark and name in SPLITS and not getattr(data, name):
-        return True
-    return any(own.has_corpus(pairs, data) for own in text.spools)
+    return bool(is_benchmark) and name in SPLITS and not getattr(data, name)
 
 
 def _choose(
@@ -167,14 +204,10 @@ def _choose(
     known: dict[str, Digests],
     held: Digests,
     past: Past,
-    sides: slice,
+    has_one_of: Callable[[np.ndarray], Mask],
     data: DataConfig,
 ) -> dict[str, Indices]:
     """The records for each missing set. `known` has the sentences of the other sets, by split."""
-
-    def has_one_of(sentences: np.ndarray) -> Mask:
-        return digests.among(own.sentences[:, sides], sentences).any(axis=1)
-
     size, is_new = set_size(own, data), ~has_one_of(past.trained)
     is_in = {split: has_one_of(sentences) for split, sentences in known.items()}
     # Pairs that are held out already come first, since they cost no more training text.
@@ -219,17 +252,16 @@ def _distinct(own: Spool, indices: Indices) -> Indices:
 def _unseen(past: Past, split: str, langs: Langs, sides: slice) -> list[Pair]:
     """A stored set, without the pairs that one of the earlier runs has trained on."""
     pairs = past.pairs(split, langs)
-    is_seen = digests.among(of_pairs(pairs)[:, sides], past.trained).any(axis=1)
-    return list(itertools.compress(pairs, ~is_seen))
+    return list(itertools.compress(pairs, ~sharing(pairs, past.trained, sides)))
 
 
-def _seen(own: Spool, split: str, missing: list[str], past: Past, data: DataConfig) -> Indices:
+def _seen(own: Spool, split: str, missing: list[str], is_seen: Mask, data: DataConfig) -> Indices:
     """The last resort. Validation can do with pairs that were trained on, but a test cannot.
 
     So the run may get no test set.
     """
     path = own.splits.train[0].paths[0]
-    seen = np.flatnonzero(own.is_clean & digests.among(own.sentences, past.trained).any(axis=1))
+    seen = np.flatnonzero(own.is_clean & is_seen)
     chosen = draw(own, seen, [split] * set_size(own, data), data)[split]
     if not len(chosen):
         raise UserError(

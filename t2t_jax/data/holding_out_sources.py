@@ -9,6 +9,7 @@ from t2t_jax.config import DataConfig, Langs
 from t2t_jax.data import digests, holding_out, selection
 from t2t_jax.data.digests import Digests
 from t2t_jax.data.holding_out import SPLITS, HeldOut, Past, Sets, StoredSet, draw, set_size
+from t2t_jax.data.inner_sentences import Inner
 from t2t_jax.data.prepared import set_name
 from t2t_jax.data.selection import Text
 from t2t_jax.data.spool import Block, Indices
@@ -32,7 +33,7 @@ def hold_out(text: Text, given: Sets) -> HeldOut:
             drawn[names[split]] = own, np.flatnonzero(alike)
         held[own.langs] = np.sort(np.concatenate([nothing, *(sources[x] for x in chosen.values())]))
         masks.append(digests.among(sources, held[own.langs]))
-    return HeldOut(nothing, masks, dict(given), drawn, mirrors)
+    return HeldOut(nothing, masks, dict(given), drawn, mirrors, [Inner()] * len(masks))
 
 
 def recovered(data: DataConfig, past: Past) -> Past:

@@ -63,7 +63,7 @@ def prepared_folder(config: Config, past: str | None = "") -> epath.Path:
     if data.dev_sets:
         settings["dev_sets"] = {name: digest(x) for name, x in sources.dev_sets(data).items()}
     if past is not None:
-        settings["past"] = past
+        settings["lineage"] = past
     if not config.vocab.is_learned:
         vocab = {"model": hashlib.sha256(read_vocabulary(config.vocab.type).serialized).hexdigest()}
     key = json.dumps([_CACHE_VERSION, settings, vocab], sort_keys=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from t2t_jax.data import cleaning, digests, selection
-from t2t_jax.data.holding_out import HeldOut, Past, Sets, of_pairs, sides_to_hold
+from t2t_jax.data.holding_out import HeldOut, Past, Sets, sharing, sides_to_hold
 from t2t_jax.data.prepared import (
     HELD_OUT,
     SUMMARY,
@@ -19,7 +19,7 @@ from t2t_jax.data.prepared import (
     set_name,
     split_files,
 )
-from t2t_jax.data.selection import Encoded, Text
+from t2t_jax.data.selection import Encoded, Mask, Text
 from t2t_jax.data.spool import Spool
 from t2t_jax.data.vocab import Vocabulary
 from t2t_jax.errors import UserError
@@ -85,7 +85,7 @@ def write(
             write_lines(path, (pair[side] for pair in pairs))
     if past is not None:
         both = zip(spools, held.masks, strict=True)
-        trained = digests.union(*(x.sentences[(x.faults == 0) & ~is_held] for x, is_held in both))
+        trained = _sentences(text, held, [(x.faults == 0) & ~is_held for x, is_held in both])
         warnings += _overlaps(text, held, sets, trained, past)
         warnings += [
             f"An earlier run was trained on the sentences of {own.splits.train[0]}, so none is fit "
@@ -114,6 +114,15 @@ def write(
     )
     (folder / SUMMARY).write_text(json.dumps(dataclasses.asdict(summary), indent=2))
     (folder / VOCABULARY).write_bytes(vocabulary.serialized)
+
+
+def _sentences(
+    text: Text, held: HeldOut, masks: list[Mask], sides: slice = slice(2)
+) -> digests.Digests:
+    """Those of the records that the masks choose, with the sentences inside them."""
+    whole = (own.sentences[mask, sides] for own, mask in zip(text.spools, masks, strict=True))
+    inner = (x.sentences[mask[x.pair]] for x, mask in zip(held.inner, masks, strict=True))
+    return digests.union(*whole, *inner)
 
 
 def _sets(held: HeldOut) -> Sets:
@@ -161,13 +170,12 @@ def _overlaps(
 ) -> list[str]:
     """Warnings about given sets that share sentences with the training text, or once did."""
     warnings, sides = [], sides_to_hold(text)
-    corpus = digests.union(*(own.sentences[own.faults == 0, sides] for own in text.spools))
+    corpus = _sentences(text, held, [own.faults == 0 for own in text.spools], sides)
     for name, pairs in sets.items():
         if name in held.mirrors:
             continue
-        sentences = of_pairs(pairs)[:, sides]
         in_run, in_corpus, in_past = (
-            np.flatnonzero(digests.among(sentences, known).any(axis=1))
+            np.flatnonzero(sharing(pairs, known, sides))
             for known in (trained, corpus, past.trained)
         )
         if len(found := in_run):

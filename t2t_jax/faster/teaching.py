@@ -31,7 +31,7 @@ from t2t_jax.data.prepared import (
 )
 from t2t_jax.errors import UserError
 from t2t_jax.progress import Progress, log
-from t2t_jax.text import sentences
+from t2t_jax.text import layout, syntax
 from t2t_jax.text.lines import Pair, read_lines
 from t2t_jax.translation.blocks import each_block
 from t2t_jax.translation.translator import Translator, translate_test_set
@@ -72,7 +72,7 @@ class Lesson(NamedTuple):
         kept = selection.kept(self.data, prepared.vocabulary, self.holds_out_by_source)
         pairs = (pair for _, pair in kept)
         lines = (line for path in self.mono for line in read_lines(path, self.encoding, again=True))
-        mono = (cleaning.normalize(line, self.data) for line in lines)
+        mono: Iterable[str] = (cleaning.normalize(line, self.data) for line in lines)
         if self.holds_out_by_source:
             unseen = {cleaning.normalize(source, self.data) for source, _ in sets}
             texts = itertools.chain((source for source, _ in pairs), mono)
@@ -88,20 +88,27 @@ class Lesson(NamedTuple):
         def unseen_of(texts: Iterable[str]) -> Iterator[str]:
             return (text for text, _ in holding_out.without(((x, "") for x in texts), held))
 
+        # A line that is not held out as a whole loses only those of its sentences that are.
+        mono = (x for x in mono if not digests.among(digests.of_sentences([x]), held)[0])
         own: Iterable[str] = (source for source, _ in holding_out.without(pairs, held))
         if not self.is_teachers and teacher.data.langs:
             own = unseen_of(split(own))
-        return filter(str.strip, itertools.chain(own, unseen_of(split(unseen_of(mono)))))
+        return filter(str.strip, itertools.chain(own, unseen_of(split(mono))))
 
 
 def sentences_of(line: str, model: Config) -> list[str]:
-    """A model that has learnt from sentences drops or merges them if it gets several at once."""
+    """As translation cuts them, without the bullets, numbers and tags around them.
+
+    A model that has learnt from sentences drops or merges them if it gets several at once.
+    """
     if not model.data.langs and model.vocab.type == "char":  # It does some other task.
         return [line]
-    language = (model.data.langs or ("en",))[0]
-    if not (cuts := sentences.starts(line, language)):
+    if not any(map(str.isalpha, line)):
         return [line]
-    return [line[start:end].strip() for start, end in itertools.pairwise([0, *cuts, len(line)])]
+    language = (model.data.langs or ("en",))[0]
+    found = layout.stretches(line, syntax.spans(line), language, split=True)
+    texts = (each.text for each in found if isinstance(each, layout.Stretch))
+    return [text for text in texts if any(map(str.isalpha, text))]
 
 
 def holds_out_by_source(run: RunFolder) -> bool:

@@ -16,6 +16,7 @@ from t2t_jax.checkpoint.run_folder import RunFolder
 from t2t_jax.config import ParallelConfig, differences
 from t2t_jax.errors import UserError
 from t2t_jax.progress import log
+from t2t_jax.runs import lineage
 from t2t_jax.runs.history import History
 from t2t_jax.storage import PathLike
 from t2t_jax.training import lora
@@ -81,5 +82,5 @@ def write_average(run: RunFolder, steps: Sequence[int], out: PathLike) -> None:
     if len(used) > 1:
         total = jax.tree.map(lambda x: x / len(used), total)
     mean = jax.tree.map(functools.partial(np.asarray, dtype=np.float32), total)
-    write_model(out, SavedModel(config, run.vocabulary(), mean, used))
+    write_model(out, SavedModel(config, run.vocabulary(), mean, used), lineage.record(run.path))
     log.info(f"Wrote {out} from step{'s' * (len(used) > 1)} {', '.join(map(str, used))}")

@@ -1,6 +1,7 @@
 """What a model's run held out and trained on, for the runs and tools that start from that model."""
 
 import contextlib
+import math
 import os
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ from etils import epath
 
 from t2t_jax import storage
 from t2t_jax.checkpoint.model_folder import find_model, read_config
-from t2t_jax.config import Config, DataConfig
+from t2t_jax.config import Config, DataConfig, Langs
 from t2t_jax.corpus import sources
 from t2t_jax.data import digests, holding_out, holding_out_sources
 from t2t_jax.data.holding_out import NO_PAST, SPLITS, Past, StoredSet
@@ -28,6 +29,7 @@ from t2t_jax.data.prepared import (
 from t2t_jax.errors import UserError
 from t2t_jax.progress import log
 from t2t_jax.storage import PathLike
+from t2t_jax.text.lines import Pair
 
 _SUMMARY = "data.json"
 
@@ -41,9 +43,37 @@ def of_models(models: Sequence[PathLike]) -> Past:
 
 
 def held_out_by(model: PathLike) -> digests.Digests:
-    """Only what the run has stored, so it reads no corpus."""
-    run = find_model(model).parent
-    return _with_sets(_stored(run)).held_out if storage.kind_of(run) == "run" else NO_PAST.held_out
+    """Only what is stored, so it reads no corpus."""
+    return _with_sets(_stored_for(find_model(model))).held_out
+
+
+def record(run: epath.Path) -> dict[str, bytes]:
+    """The files with which a model folder knows its past outside its run. They hold no text."""
+    try:
+        past = _with_sets(_stored(run))
+    except UserError as error:  # The weights are worth having without them.
+        log.warning(f"{error} Until then, its model has no record of what was held out.")
+        return {}
+    return {HELD_OUT: past.held_out.tobytes(), TRAINED: past.trained.tobytes()}
+
+
+def warn_if_learnt(pairs: list[Pair], model: PathLike) -> None:
+    """For a test set that is given after training."""
+    folder = find_model(model)
+    try:
+        trained = _stored_for(folder).trained
+    except UserError as error:
+        log.warning(f"{error} Until then, a test set cannot be compared with its training text.")
+        return
+    sides = _sides(read_config(folder).data.directions[0])
+    found = np.flatnonzero(holding_out.sharing(pairs, trained, sides))
+    # The digests are short, so against a large corpus some match by chance.
+    by_chance = sides.stop * len(pairs) * len(trained) / 2 ** (8 * digests.SHORT.itemsize)
+    if len(found) > by_chance + 4 * math.sqrt(by_chance):
+        log.warning(
+            f"{len(found):,} of the {len(pairs):,} test sentences also occur in the training text "
+            f"of {model}, which raises their score. One is {pairs[found[0]][0][:60]!r}."
+        )
 
 
 def data_of(run: epath.Path, config: Config) -> Prepared:
@@ -54,10 +84,10 @@ def data_of(run: epath.Path, config: Config) -> Prepared:
 
 
 def _of_model(model: epath.Path, children: tuple[epath.Path, ...] = ()) -> Past:
-    past = _stored(model.parent) if storage.kind_of(model.parent) == "run" else NO_PAST
+    past = _stored_for(model)
     if len(past.trained):
         return _with_sets(past)
-    # A model folder by itself, or a run of release 0.1.0. Its files may still tell, if they exist.
+    # It was imported, or comes from release 0.1.0. Its corpus may still tell, if that exists.
     config, older = read_config(model), []
     with contextlib.suppress(UserError, OSError):
         if _is_at_hand(config.data):
@@ -67,6 +97,12 @@ def _of_model(model: epath.Path, children: tuple[epath.Path, ...] = ()) -> Past:
         if config.train.init and (parent := find_model(config.train.init)) not in children:
             older.append(_of_model(parent, (*children, parent)))
     return _joined([_with_sets(past), *older])
+
+
+def _stored_for(model: epath.Path) -> Past:
+    if storage.kind_of(model.parent) == "run":
+        return _stored(model.parent)
+    return _digests_in(model) if (model / HELD_OUT).exists() else NO_PAST
 
 
 def _stored(run: epath.Path) -> Past:
@@ -79,22 +115,32 @@ def _stored(run: epath.Path) -> Past:
     )
     if read_summary(run, _SUMMARY).past is None:
         return Past(sets=sets)
+    return _digests_in(run)._replace(sets=sets)
+
+
+def _digests_in(folder: epath.Path) -> Past:
     try:
-        held_out = np.frombuffer((run / HELD_OUT).read_bytes(), digests.LONG)
-        return Past(held_out, np.frombuffer((run / TRAINED).read_bytes(), digests.SHORT), sets)
+        held_out = np.frombuffer((folder / HELD_OUT).read_bytes(), digests.LONG)
+        return Past(held_out, np.frombuffer((folder / TRAINED).read_bytes(), digests.SHORT))
     except (FileNotFoundError, ValueError):
         raise UserError(
-            f"{run} lacks {HELD_OUT} or {TRAINED}, or a part of one. Copy it again."
+            f"{folder} lacks {HELD_OUT} or {TRAINED}, or a part of one. Copy it again."
         ) from None
 
 
 def _with_sets(past: Past) -> Past:
     """A run need not have held out all of its sets, as with a benchmark. Later runs do."""
-    # Where no languages are named, targets may be labels, which must not be held out.
-    each = (holding_out.of_pairs(x.pairs)[:, : 2 if x.langs else 1] for x in past.sets)
-    # A set that was trained on in full is a training corpus, named again to watch it being learnt.
-    unlearnt = (x for x in each if not digests.among(x, past.trained).all())
-    return past._replace(held_out=digests.union(past.held_out, *unlearnt))
+    held = [past.held_out]
+    for _, langs, pairs in past.sets:
+        # A set that was trained on in full is a training corpus, named to watch it being learnt.
+        if not digests.among(holding_out.of_pairs(pairs)[:, _sides(langs)], past.trained).all():
+            held.append(holding_out.sentences_in(pairs, _sides(langs)))
+    return past._replace(held_out=digests.union(*held))
+
+
+def _sides(langs: Langs) -> slice:
+    """Where no languages are named, targets may be labels, which all sets share with training."""
+    return slice(2 if langs else 1)
 
 
 def _joined(pasts: list[Past]) -> Past:

@@ -3,6 +3,7 @@
 The runs here are folders with all that training stores about its data, but without real steps.
 """
 
+import itertools
 import json
 import shutil
 import tempfile
@@ -23,7 +24,7 @@ from t2t_jax.data.prepared import open_prepared, read_split
 from t2t_jax.faster import shortlisting, teaching
 from t2t_jax.runs import lineage, resolve
 from t2t_jax.runs.test_sets import own_test_set
-from tests.support import write_pairs
+from tests.support import STORED, write_pairs
 
 PAIRS = demo.splits()["train"][:600]
 
@@ -109,6 +110,84 @@ def test_a_given_set_is_taken_out_of_the_corpus_unless_the_user_objects(tmp_path
     data = resolve.data_for(config_of(**text, drop_held_out=False))
     assert sentences(t for _, t in overlap) <= trained(data)
     assert "also occur in training" in data.summary.warnings[0]
+
+
+SENTENCE = "Dr. Li met Mr. Wu at the old market."
+
+
+@pytest.mark.parametrize(
+    ("tested", "row", "is_held"),
+    [
+        (SENTENCE, f"{SENTENCE} It rained.", True),
+        (SENTENCE, f'It rained! "{SENTENCE}" Then it stopped.', True),
+        (SENTENCE, f"2) {SENTENCE}", True),
+        (SENTENCE, f"<h1>News</h1><p>{SENTENCE.replace('old', '<b>old</b>')}</p>", True),
+        (f"- It rained all day and night. {SENTENCE}", SENTENCE, True),
+        ("我们昨天在市场见面了。", "下雨了。我们昨天在市场见面了。", True),
+        (SENTENCE, "Dr. Li met Mr. Wu at the new market.", False),
+        ("Thank you.", f"Thank you. {SENTENCE}", False),
+    ],
+)
+def test_a_test_sentence_inside_a_segment_is_held_out(tmp_path, tested, row, is_held):
+    train = files(tmp_path / "a", [*PAIRS[:30], (row, "Eins."), ("One.", row)])
+    sets = {"test": [(tested, "Zwei.")], "dev": PAIRS[-2:]}
+    config = config_of(train=train, **{x: files(tmp_path / x, own) for x, own in sets.items()})
+    summary = resolve.data_for(config).summary
+    assert summary.pairs_held_out == 2 * is_held
+    assert any("also occur in the corpus" in x for x in summary.warnings) == is_held
+
+
+def test_drawn_paragraphs_hold_out_their_sentences_but_not_an_instruction(tmp_path, monkeypatch):
+    rows = [
+        (f"Translate this into German. {a[0]} {b[0]}", f"{a[1]} {b[1]}")
+        for a, b in itertools.pairwise(PAIRS[:201])
+    ]
+    config = config_of(train=files(tmp_path / "a", rows), max_length=None)
+    data = start(tmp_path / "run", config)
+    tested = [x for x in sentences(s for s, _ in PAIRS[:201]) if x in " ".join(held(data))]
+    assert len(tested) > 20
+    assert not [x for x in tested if x in " ".join(trained(data))]
+    assert len(data.source.lengths) >= 140
+    monkeypatch.setenv("T2T_CACHE_DIR", str(tmp_path / "cache"))
+    again = resolve._same_data_again(config, RunFolder(tmp_path / "run"))
+    assert again.summary.fingerprint == data.summary.fingerprint
+
+
+def test_a_student_gets_bare_sentences_and_none_that_is_held_out(tmp_path):
+    config = config_of(train=files(tmp_path / "a", PAIRS[:100]))
+    test = read_split(start(tmp_path / "run", config).folder, "test")
+    forms = "- {}", "<p>{}</p>", "1. {}", "> **{}**", "<li>{}</li><li>It is late.</li>"
+    lines = [form.format(x) for form in forms for x in (test[0][0], "Nobody came.")]
+    mono = files(tmp_path / "mono", [(line, "") for line in lines])[:1]
+    lesson = teaching.Lesson(config.data, mono, "", lineage.of_models([tmp_path / "run"]))
+    sources = set(lesson.sources(lesson.prepared(tmp_path / "run"), config))
+    assert test[0][0] not in sources
+    assert sources - {s for s, _ in PAIRS} == {"Nobody came.", "It is late."}
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_model_folder_carries_its_runs_record(tmp_path, cli, is_copied):
+    run, model = shutil.copytree(STORED / "format-3", tmp_path / "run"), tmp_path / "model"
+    assert cli("average", run, "--out", run / "model" if is_copied else model)[0] == 0
+    if is_copied:
+        shutil.copytree(run / "model", model)
+    sets = [*read_split(run, "dev")[:5], *read_split(run, "test")[:5]]
+    shutil.rmtree(run)
+    own = {x: files(tmp_path / x, [(f"A {x}.", f"Ein {x}.")]) for x in ("dev", "test")}
+    config = config_of(model, train=files(tmp_path / "a", [*sets, *PAIRS[:20]]), **own)
+    assert trained(resolve.data_for(config)) == sentences(itertools.chain(*PAIRS[:20]))
+
+
+def test_evaluate_warns_of_pairs_that_were_trained_on(tmp_path, cli):
+    run = shutil.copytree(STORED / "format-3", tmp_path / "run")
+    assert cli("average", run, "--out", tmp_path / "model")[0] == 0
+    new = [("Nobody came to the party.", "Niemand kam zur Feier.")]
+    seen = files(tmp_path / "seen", [*PAIRS[:2], *new])
+    for model in (run, tmp_path / "model"):
+        errors = cli("evaluate", model, "--beam", 1, "--test", *seen)[2]
+        assert "2 of the 3 test sentences also occur in the training text" in errors
+    status, _, errors = cli("evaluate", run, "--beam", 1, "--test", *files(tmp_path / "new", new))
+    assert (status, "also occur" in errors) == (0, False)
 
 
 def test_labels_are_not_held_out(tmp_path):

@@ -24,6 +24,7 @@ from t2t_jax.evaluation.paper import published
 from t2t_jax.evaluation.significance import compared
 from t2t_jax.parallel import Layout, hosts
 from t2t_jax.progress import log
+from t2t_jax.runs import lineage
 from t2t_jax.runs.test_sets import own_test_set
 from t2t_jax.text.lines import write_lines
 from t2t_jax.translation.directions import require_source
@@ -63,6 +64,8 @@ def _read_test_set(arguments: argparse.Namespace, config: Config) -> dict[str, A
         raise UserError(f"{folder} has no test set of its own. Give --test SOURCE REFERENCE.")
     if not pairs:
         raise UserError(f"{' and '.join(arguments.test)} holds no translated pair.")
+    for member in arguments.model if arguments.test else ():
+        lineage.warn_if_learnt(pairs[: arguments.limit], member)
     return {
         "sources": [source for source, _ in pairs[: arguments.limit]],
         "references": [reference for _, reference in pairs[: arguments.limit]],
