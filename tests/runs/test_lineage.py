@@ -173,6 +173,8 @@ def test_a_model_folder_carries_its_runs_record(tmp_path, cli, is_copied):
         shutil.copytree(run / "model", model)
     sets = [*read_split(run, "dev")[:5], *read_split(run, "test")[:5]]
     shutil.rmtree(run)
+    gone = config_of(train=[str(tmp_path / "gone.tsv")])  # So its corpus cannot tell.
+    (model / "config.yaml").write_text(to_yaml(gone))
     own = {x: files(tmp_path / x, [(f"A {x}.", f"Ein {x}.")]) for x in ("dev", "test")}
     config = config_of(model, train=files(tmp_path / "a", [*sets, *PAIRS[:20]]), **own)
     assert trained(resolve.data_for(config)) == sentences(itertools.chain(*PAIRS[:20]))
