@@ -1,8 +1,11 @@
 """Read, clean, learn the vocabulary, encode: once for each corpus and set of settings."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from etils import epath
@@ -18,6 +21,7 @@ from t2t_jax.data.imported_vocab import load_vocabulary, read_vocabulary
 from t2t_jax.data.learning import learn_vocabulary
 from t2t_jax.data.prepared import Summary, read_summary
 from t2t_jax.data.vocab import Vocabulary
+from t2t_jax.errors import UserError
 from t2t_jax.progress import log
 from t2t_jax.storage import PathLike
 
@@ -93,10 +97,25 @@ def _with_warnings(folder: epath.Path) -> epath.Path:
     return folder
 
 
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Text that is refused leaves nothing behind: no lock, and no folder that was made for it."""
+    made = [folder for folder in path.parents if not folder.exists()]
+    try:
+        with storage.lock(path):
+            yield
+    except UserError:
+        with contextlib.suppress(OSError):
+            path.unlink()
+            for folder in made:
+                folder.rmdir()
+        raise
+
+
 def _prepare_in(folder: epath.Path, config: Config, past: Past | None) -> None:
     # The vocabulary is saved by itself first, so that an interruption does not lose it.
     data, learned = config.data, storage.local_cache_dir() / "prepared" / f".{folder.name}.vocab"
-    with storage.lock(learned.with_suffix(".lock")):
+    with _locked(learned.with_suffix(".lock")):
         if storage.kind_of(folder):
             return
         given = holding_out.given_sets(data, first_release=past is None)

@@ -73,6 +73,8 @@ def read_split(folder: PathLike, split: str) -> list[Pair]:
 
 
 def read_summary(folder: PathLike, name: str = SUMMARY) -> Summary:
+    if name != SUMMARY:  # This is a run's copy, and a run must not be removed as a cache may.
+        return Summary(**storage.read_json(storage.locate(folder) / name))
     try:
         return Summary(**json.loads((storage.locate(folder) / name).read_bytes()))
     except (FileNotFoundError, ValueError):

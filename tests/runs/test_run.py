@@ -18,6 +18,7 @@ from t2t_jax.parallel import hardware, layout
 from t2t_jax.runs import run as running
 from t2t_jax.runs.hooks.saving import Saver
 from t2t_jax.runs.hooks.validating import Validator
+from t2t_jax.training.feed import packed_width
 from tests import support
 from tests.support import assert_same_curve, curve, records, t2t
 
@@ -28,22 +29,18 @@ def copy(tiny_run, tmp_path):
 
 
 def test_eight_devices_give_the_run_of_one_and_compile_the_step_once(
-    tiny, tiny_run, tmp_path, caplog
+    tiny, tiny_run, tmp_path, caplog, request
 ):
-    with jax.log_compiles(), caplog.at_level(logging.WARNING, "jax"):
+    jax.config.update("jax_log_compiles", True)  # The context manager would miss other threads.
+    request.addfinalizer(lambda: jax.config.update("jax_log_compiles", False))
+    with caplog.at_level(logging.WARNING, "jax"):
         model = train(load_config(tiny), tmp_path / "run")
     assert_same_curve(tmp_path / "run", tiny_run)
     assert_same_curve(tmp_path / "run", tiny_run, "dev_loss")
     compiled = [record.getMessage() for record in caplog.records]
-    # The step is the only program that takes a learning rate after the seed and the step number.
-    steps = [
-        m
-        for m in compiled
-        if m.startswith("Compiling")
-        and m.count("uint32[") >= 2
-        and "float32[" in m
-        and "int32[8," in m
-    ]
+    # The step is the only program that takes the packed rows.
+    packed = f"int32[8,1,2,{packed_width(48)}]"
+    steps = [m for m in compiled if m.startswith("Compiling") and packed in m]
     assert len(steps) == 1
     assert model == str(tmp_path / "run" / "model")
 
@@ -268,11 +265,13 @@ def test_a_cpu_logs_no_share_of_peak(tiny_run):
 
 
 def test_an_accelerator_trains_on_when_a_kernel_fails(tiny, tiny_run, tmp_path, cli, monkeypatch):
-    # These CPUs pass for GPUs, so the Pallas kernel is chosen, and cannot be compiled.
+    # These CPUs pass for GPUs, so the libraries' kernels are tried, and cannot be compiled.
     monkeypatch.setattr(layout, "platform_of", lambda _: "cuda")
     settings = "model.heads=1", "train.precision=bfloat16", "decode.batch_size=2"
     status, _, errors = cli("train", tiny, "--out", tmp_path, *(f"--set={s}" for s in settings))
-    assert (status, "The fast attention kernel failed" in errors) == (0, True)
+    assert (status, errors.count("The cudnn attention kernel ")) == (0, 1)
+    assert errors.count("The tokamax attention kernel ") == 1
+    assert read_model(tmp_path / "model").config.train.attention == "xla"
     assert "1 of 8 devices computes only padding. train.batch_tokens=768 would" in errors
     assert curve(tmp_path)[-1][1] == pytest.approx(curve(tiny_run)[-1][1], rel=0.05)
     assert all(record["peak_share"] >= 0 for record in support.records(tmp_path))
