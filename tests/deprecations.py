@@ -10,6 +10,7 @@ import warnings
 _KINDS = DeprecationWarning, PendingDeprecationWarning, FutureWarning
 _WRAPPERS = "warnings", "_py_warnings", "typing_extensions", "functools", "contextlib"
 _LIBRARIES = "jax", "flax", "optax", "orbax"
+_SILENCED = "ignore", None, DeprecationWarning, None, 0
 
 
 def watch(report):
@@ -34,6 +35,8 @@ def _our_call(frame):
         if package == "t2t_jax":
             return f"{frame.f_code.co_filename}:{frame.f_lineno}"
         if package in _LIBRARIES and library in (None, package):
+            if frame.f_code.co_name == "<module>" and warnings.filters[:1] == [_SILENCED]:
+                return None  # While it is imported, a library silences its own use of an old name.
             library = package
         elif package not in _WRAPPERS and not (package == "importlib" and library):
             return None

@@ -61,7 +61,9 @@ def bill(config: Config, hardware: Hardware, training: float, compiling: float |
         before = max(0, before - (preparing or 0))
     programs = _SHAPES * _SHARE_OF_COMPILING * compiling
     validating = saving = 0.0
-    if steps := config.train.steps:  # A budget of minutes covers these.
+    if not (steps := config.train.steps):  # A budget of minutes covers all of `t2t train`.
+        training = max(0, training - (preparing or 0) - _START - before)
+    else:
         train = with_intervals(config).train
         validations = math.ceil(steps / (train.validate_every or steps))
         sentences = train.validate_sentences or _SENTENCES

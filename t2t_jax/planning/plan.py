@@ -94,9 +94,10 @@ def plan_for(config: Config, hardware: Hardware, price: float | None = None) -> 
     )
     per_step, steps = model_of_time.seconds if model_of_time else least, config.train.steps
     on_host = bill.host_seconds_per_step(config, hardware)
-    pace = max(per_step, on_host) if model_of_time else per_step  # The host works ahead.
-    seconds = pace * steps if steps else 60 * (config.train.minutes or 0)
-    parts = bill.bill(config, hardware, seconds, min(compiling, default=None))
+    # The host works ahead, so the slower of the two sets the pace.
+    training = max(per_step, on_host) * steps if steps else 60 * (config.train.minutes or 0)
+    seconds = per_step * steps if steps and not model_of_time else training
+    parts = bill.bill(config, hardware, training, min(compiling, default=None))
     total = sum(part or 0 for part in parts)
     figures |= {
         "hardware": hardware.name,

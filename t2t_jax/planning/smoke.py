@@ -38,10 +38,15 @@ def smoke(config: Config) -> dict[str, Any]:
         values |= {"data.langs": config.data.directions[0], "data.both_directions": False}
         values["data.dev_sets"] = ()
         sides = [made_up_lines(config.vocab.size, seed) for seed in (1, 2)]
-        for split, count in (("train", None), ("dev", _SAMPLE_LINES), ("test", _SAMPLE_LINES)):
+        n = _SAMPLE_LINES
+        for split, part in (
+            ("test", slice(n)),
+            ("dev", slice(n, 2 * n)),
+            ("train", slice(2 * n, None)),
+        ):
             values[f"data.{split}"] = tuple(str(folder / f"{split}.{side}") for side in "ab")
             for path, lines in zip(values[f"data.{split}"], sides, strict=True):
-                write_lines(path, lines[:count])
+                write_lines(path, lines[part])
         for steps in (first, second):
             train(config.with_values({**values, "train.steps": steps}), run)
         log.info(f"Translating with beam {config.decode.beam}")

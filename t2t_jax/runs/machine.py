@@ -10,7 +10,7 @@ import numpy as np
 from t2t_jax.config import Config
 from t2t_jax.data.tokens import Batch, Tokens
 from t2t_jax.model.dropout import row_keys
-from t2t_jax.model.kernels import choice, comparison, fused_kernels
+from t2t_jax.model.kernels import choice, comparison, fused, fused_kernels
 from t2t_jax.model.kernels.choice import XLA, Outcome
 from t2t_jax.model.transformer import Transformer, initial_variables
 from t2t_jax.parallel import AXIS, Layout, hardware
@@ -44,7 +44,10 @@ def attention_trials(config: Config, layout: Layout, only: str = "") -> dict[str
         fused_kernels(layout.platform, plain.precision, c) if config.train.fast_kernels else {}
     )
     if only and only not in kernels:
-        log.info(f"The {only} attention kernel is not for this model, precision or hardware.")
+        cause = "needs 16 bits, the fast kernels, and the paper's attention without dropout"
+        if only not in fused.KERNELS.get(layout.platform, ()):
+            cause = f"does not run on this {layout.devices[0].device_kind}"
+        log.info(f"The {only} attention kernel {cause}. Choosing another.")
         return {}
     if not kernels:
         return {}

@@ -43,7 +43,7 @@ def test_idle_chips_are_named_and_do_not_count_as_working(estimate, chips, idle,
 
 def test_without_the_extra_the_time_is_called_a_bound_that_no_run_reaches(estimate):
     out = estimate("base", "--hardware", "h100-8")[1]
-    assert "more than 2.3 minutes, a bound from the peak rate, which no run reaches" in out
+    assert "the chips' 2.3 minutes, a bound from their peak rate that no run reaches" in out
 
 
 def test_the_bill_counts_all_that_a_rented_machine_does(estimate):
@@ -63,6 +63,9 @@ def test_the_bill_counts_all_that_a_rented_machine_does(estimate):
     assert base["total_seconds"] == pytest.approx(sum(base["bill"].values()))
     assert base["total_cost"] == pytest.approx(base["total_seconds"] / 100)
     assert french["bill"]["preparing"] > 4 * base["bill"]["preparing"]
+    assert base["bill"]["training"] == pytest.approx(100_000 * base["host_seconds_per_step"])
+    timed = planned("base", "--set=train.minutes=10")
+    assert timed["total_seconds"] == pytest.approx(600 + timed["bill"]["scoring"])
     often = planned("base", "--set=train.validate_every=300")
     assert often["bill"]["validating"] > 4 * base["bill"]["validating"]
     unknown = planned("base", "--set=data.dataset=tfds:ted_hrlr_translate/pt_to_en")

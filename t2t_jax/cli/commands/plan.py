@@ -44,7 +44,7 @@ def plan(arguments: argparse.Namespace) -> None:
 def _size(result: dict[str, Any]) -> dict[str, str]:
     rows = {
         "parameters": f"{result['parameters']:,}",
-        "peak rate": f"{result['peak_learning_rate']:.3g}",
+        "learning rate": f"{result['peak_learning_rate']:.3g} at its peak",
         "batch": f"{result['rows']} rows of {result['row_length']} slots on each side",
         "FLOPs a step": f"{result['flops_per_step']:.3g}",
     }
@@ -84,7 +84,8 @@ def _time(result: dict[str, Any]) -> dict[str, str]:
     notes = {
         "preparing": f"with {CORES_A_CHIP} cores a chip; nothing if it is done before renting",
         "compiling": "with the start, less what is done while preparing",
-        "training": "a bound from the peak rate, which no run reaches",
+        "training": f"the longer of the host's time and the chips' {duration(result['seconds'])}, "
+        "a bound from their peak rate that no run reaches",
     }
     if is_modelled:
         traffic = gigabytes(result["memory_traffic"])
@@ -93,7 +94,7 @@ def _time(result: dict[str, Any]) -> dict[str, str]:
         )
         del notes["training"]
     if not result["steps"]:
-        notes["training"] = "set by train.minutes, which covers validating and saving"
+        notes["training"] = "with validating and saving: the rest of train.minutes"
     bound = "more than " if result["steps"] and not is_modelled else ""
     for name, seconds in result["bill"].items():
         if seconds is None:

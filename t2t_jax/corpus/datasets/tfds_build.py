@@ -5,6 +5,7 @@ This runs in a process of its own, which keeps TensorFlow and its memory away fr
 
 import itertools
 import json
+import logging
 import shutil
 import sys
 import threading
@@ -76,6 +77,7 @@ def _work_folder(folder: Path) -> Path:
 
 
 def _builder(name: str, langs: Sequence[str], work: Path) -> Any:
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS warns that nothing is built yet.
     try:
         builder = tfds.builder(name, data_dir=work, file_format="array_record")
     except (tfds.core.registered.DatasetNotFoundError, ValueError) as error:

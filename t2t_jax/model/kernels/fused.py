@@ -39,9 +39,8 @@ def _mosaic(
 ) -> _Tokens:
     import tokamax
 
-    logging.getLogger("absl").setLevel(
-        logging.CRITICAL
-    )  # It warns of each shape that is new to it.
+    # Tokamax warns of each shape that it has not been tuned for.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     return tokamax.dot_product_attention(
         q, k, v, mask=visible, scale=scale, implementation="mosaic"
     )
