@@ -12,6 +12,8 @@ _INCIDENTAL = (
     "train.accumulate",
     "train.remat",
     "train.fast_kernels",
+    "train.attention",
+    "model.fused_attention",
     "train.precision",
     "train.seed",
     "train.log_every",
