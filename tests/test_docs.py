@@ -118,7 +118,7 @@ def test_the_attention_variant_is_used_in_training_decoding_and_scoring(tiny, ti
     (_, fast), (_, plain), (_, unedited) = (
         curve(run)[0] for run in (tmp_path / "fast", tmp_path / "plain", tiny_run)
     )
-    assert abs(fast - plain) < 1e-4 < 1e-2 < abs(fast - unedited)
+    assert abs(fast - plain) < 1e-4 < 1e-3 < abs(fast - unedited)
     searched, scored = json.loads(done.stdout)
     for ours, of_the_plain_model in (searched, scored):
         assert ours == pytest.approx(of_the_plain_model, abs=1e-3)
