@@ -25,7 +25,7 @@ _BYTES_A_PAIR, _DOWNLOAD_RATE = 300, 50e6
 # first includes building WMT14's text and packing the rows.
 _SERIAL, _PARALLEL, _LEARNING = 10e-6, 105e-6, 22e-6
 # Seconds of a host: to launch a step on one device, and to fill a slot of its batch.
-_LAUNCH, _SLOT = 1e-4, 6e-8
+_LAUNCH, _SLOT = 1.4e-4, 6.5e-8
 _START, _KERNEL_CHOICE = 10.0, 30.0  # A process's imports and devices, and the bound of the choice.
 _ASSUMED_COMPILING = 60.0
 # Decoding: the programs that it compiles, and each one's share of the step's compile time.
